@@ -1,0 +1,1 @@
+//! Ferry's benchmarks and the comparison with its peers.

@@ -1,0 +1,1 @@
+//! An exactly-once ledger service built on Ferry.

@@ -1,0 +1,1 @@
+//! Durable, ordered, exactly-once writes to hot keys.

@@ -1,0 +1,1 @@
+//! A tower layer that batches calls in one ordered lane for each key.

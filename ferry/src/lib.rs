@@ -1,0 +1,1 @@
+//! A tower layer that turns many concurrent calls into few batch calls.

@@ -1,0 +1,1 @@
+//! Commit, then project: read-side views that always catch up with their log.

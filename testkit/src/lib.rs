@@ -1,0 +1,4 @@
+//! What the tests of several Ferry crates share.
+
+pub mod model;
+pub mod seeds;

@@ -1,0 +1,1 @@
+//! A sharded, async write-ahead log with group commit.
