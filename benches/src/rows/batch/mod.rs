@@ -1,0 +1,7 @@
+//! The `batch/` rows.
+
+use crate::Case;
+
+pub(super) fn cases() -> Vec<Case> {
+    Vec::new()
+}
