@@ -1,0 +1,3 @@
+//! Both layers through their public API. They share one engine, so most stories run on both.
+
+mod first_use;

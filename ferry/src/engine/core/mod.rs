@@ -1,0 +1,304 @@
+//! Every decision of the engine, with no lock, clock, task or I/O.
+//!
+//! Each method that takes `&mut self` is one atomic step of the shell. After any of them the shell
+//! summons workers while [`Core::wants_worker`], and arms the timer for [`Core::next_deadline`].
+//!
+//! A worker is *coming* from when it is summoned until it calls [`Core::take`], which it does once
+//! the inner service is ready. If it took a batch it is *running* until [`Core::finish`]. Workers
+//! are interchangeable: none is promised a lane, so a batch is chosen and cut as late as possible.
+
+mod lanes;
+mod limits;
+mod queue;
+mod room;
+mod turns;
+
+use self::lanes::{Lanes, Standing};
+pub(crate) use self::limits::{Limits, Load};
+use self::queue::Entry;
+use self::room::Room;
+use super::Table;
+
+/// A lane's number, which is reused once the lane has gone.
+pub type LaneId = usize;
+/// An input's number in admission order, which is never reused.
+pub(crate) type Serial = u64;
+/// Nanoseconds from an arbitrary start. The greatest value never comes.
+pub(crate) type Time = u64;
+
+/// The lanes of one service: `T` finds them, `R` ranks inputs, and `P` is an input with whatever
+/// the shell attaches to it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Core<T, R, P> {
+    next_serial: Serial,
+    coming: usize,
+    running: usize,
+    room: Room,
+    lanes: Lanes<T, R, P>,
+    now: Time,
+    /// Inputs with lower serials do not wait for their deadlines.
+    flushed: Serial,
+    admitting: bool,
+    limits: Limits,
+}
+
+/// Where an admitted input is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Place {
+    lane: LaneId,
+    serial: Serial,
+}
+
+/// Why an input was not admitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Refusal {
+    Full,
+    Closed,
+}
+
+/// Why a handle is not ready, in the waiting mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hold {
+    /// The room is full.
+    Room,
+    /// The room is full only by overflow, to which this handle's last call belongs.
+    Share,
+}
+
+impl<T: Table, R: Ord, P> Core<T, R, P> {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self {
+            next_serial: 0,
+            coming: 0,
+            running: 0,
+            room: Room::default(),
+            lanes: Lanes::new(),
+            now: 0,
+            flushed: 0,
+            admitting: true,
+            limits,
+        }
+    }
+
+    /// Admits an input, or refuses it without calling `payload`.
+    #[inline]
+    pub(crate) fn admit(
+        &mut self,
+        key: T::Key,
+        weight: usize,
+        rank: Option<R>,
+        payload: impl FnOnce() -> P,
+    ) -> Result<Place, Refusal> {
+        if !self.admitting {
+            return Err(Refusal::Closed);
+        }
+        let found = self.lanes.table.find(&key);
+        // Lanes already in line have first call on the free slots.
+        let direct = found.is_none()
+            && self.limits.direct_calls
+            && self.lanes.turns.len() < self.limits.in_flight - self.running;
+        let held = found.map_or(Load::default(), |lane| self.lanes.all[lane].queue.load());
+        if !direct && !self.room.admits(held, weight, &self.limits) {
+            return Err(Refusal::Full);
+        }
+        let lane = found.unwrap_or_else(|| self.lanes.open(key));
+        let serial = self.next_serial;
+        self.next_serial += 1;
+        let payload = Some(payload());
+        if direct {
+            self.lanes.all[lane].direct = payload;
+        } else {
+            let deadline = self.now.saturating_add(self.limits.delay);
+            self.lanes.all[lane].queue.push(Entry { serial, deadline, weight, payload }, rank);
+        }
+        self.settle(lane, held);
+        Ok(Place { lane, serial })
+    }
+
+    /// Takes back an input whose caller left, unless it has been cut into a batch.
+    pub(crate) fn withdraw(&mut self, place: Place) -> Option<P> {
+        let queue = &mut self.lanes.all.get_mut(place.lane)?.queue;
+        let held = queue.load();
+        let payload = queue.remove(place.serial)?;
+        self.settle(place.lane, held);
+        Some(payload)
+    }
+
+    /// Whether there is a batch, and a slot for it, that no coming worker will take.
+    #[inline]
+    pub(crate) fn wants_worker(&self) -> bool {
+        if self.coming >= self.limits.in_flight.saturating_sub(self.running) {
+            return false;
+        }
+        if self.coming == 0 {
+            return self.next_lane().is_some();
+        }
+        // A lane that may have several calls has work for a worker for each full batch.
+        let full_batches = self.limits.batch.count.saturating_mul(self.coming + 1);
+        self.coming < self.lanes.turns.len()
+            || (!self.limits.one_call_per_lane && self.room.total.count >= full_batches)
+    }
+
+    /// Counts one more worker as coming. That is always safe, wanted or not.
+    pub(crate) fn summon(&mut self) {
+        self.coming += 1;
+    }
+
+    /// Stops counting a worker that was coming.
+    pub(crate) fn dismiss(&mut self) {
+        self.coming -= 1;
+    }
+
+    /// Cuts the next batch for a coming worker, handing its inputs to `each` in order. With no batch
+    /// to send, or no slot for it, the worker is dismissed.
+    pub(crate) fn take(&mut self, mut each: impl FnMut(P)) -> Option<LaneId> {
+        self.dismiss();
+        let id = self.next_lane().filter(|_| self.running < self.limits.in_flight)?;
+        // Whatever the lane still holds goes to the back of the line.
+        self.lanes.stand(id, Standing::Resting);
+        let lane = &mut self.lanes.all[id];
+        let held = lane.queue.load();
+        match lane.direct.take() {
+            Some(payload) => each(payload),
+            None => lane.queue.cut(self.limits.batch, each),
+        }
+        lane.running += 1;
+        self.running += 1;
+        self.settle(id, held);
+        Some(id)
+    }
+
+    /// Frees the slot and the lane of a call that has ended, in whatever way.
+    pub(crate) fn finish(&mut self, lane: LaneId) {
+        self.running -= 1;
+        self.lanes.all[lane].running -= 1;
+        self.settle(lane, self.lanes.all[lane].queue.load());
+    }
+
+    /// Moves the time forward.
+    pub(crate) fn tick(&mut self, now: Time) {
+        self.now = self.now.max(now);
+        self.promote(self.now);
+    }
+
+    /// Lets all that waits leave before its deadline.
+    pub(crate) fn flush(&mut self) {
+        self.flushed = self.next_serial;
+        self.promote(Time::MAX);
+    }
+
+    /// Admits nothing more, and flushes.
+    pub(crate) fn drain(&mut self) {
+        self.admitting = false;
+        self.flush();
+    }
+
+    /// Removes every input that no worker has taken.
+    pub(crate) fn evict(&mut self) -> Vec<P> {
+        let mut evicted = Vec::new();
+        let mut id = 0;
+        while let Some(lane) = self.lanes.all.get_mut(id) {
+            let (held, before) = (lane.queue.load(), evicted.len());
+            evicted.extend(lane.direct.take());
+            let everything = Load { count: usize::MAX, weight: u128::MAX };
+            lane.queue.cut(everything, |payload| evicted.push(payload));
+            if evicted.len() > before {
+                self.settle(id, held);
+            }
+            id += 1;
+        }
+        evicted
+    }
+
+    /// When [`tick`](Self::tick) will next change something.
+    #[inline]
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        self.lanes.gathering.first().map(|first| first.0).filter(|&deadline| deadline < Time::MAX)
+    }
+
+    /// How many inputs [`take`](Self::take) would hand over at most, and whether waiting could add
+    /// to them.
+    pub(crate) fn next_batch(&self) -> Option<(usize, bool)> {
+        let lane = &self.lanes.all[self.next_lane()?];
+        let load = lane.queue.load();
+        Some(match lane.direct {
+            Some(_) => (1, false),
+            None => (load.count.min(self.limits.batch.count), !load.reaches(self.limits.batch)),
+        })
+    }
+
+    /// What keeps a handle from being ready in the waiting mode, given the last call it made.
+    pub(crate) fn hold(&self, last: Option<Place>) -> Option<Hold> {
+        if !self.admitting || !self.room.total.reaches(self.limits.room) {
+            return None;
+        }
+        if self.room.is_full(&self.limits) {
+            return Some(Hold::Room);
+        }
+        let last = last?;
+        let queue = &self.lanes.all.get(last.lane)?.queue;
+        (queue.load().reaches(self.limits.share) && queue.contains(last.serial))
+            .then_some(Hold::Share)
+    }
+
+    /// Whether a [`Hold::Share`] may have ended since this was last asked.
+    pub(crate) fn share_eased(&mut self) -> bool {
+        std::mem::take(&mut self.room.share_eased) || !self.admitting
+    }
+
+    /// Whether nothing more will be admitted, and all that was has finished.
+    #[inline]
+    pub(crate) fn is_drained(&self) -> bool {
+        !self.admitting && self.lanes.len() == 0
+    }
+
+    pub(crate) fn key(&self, lane: LaneId) -> &T::Key {
+        self.lanes.table.key(lane)
+    }
+
+    /// How many inputs wait, calls run and lanes exist.
+    pub(crate) fn census(&self) -> (usize, usize, usize) {
+        (self.room.total.count, self.running, self.lanes.len())
+    }
+
+    /// The lane whose batch leaves next. In a full room no batch can grow, so none waits.
+    #[inline]
+    fn next_lane(&self) -> Option<LaneId> {
+        self.lanes.turns.first().or_else(|| {
+            let &(_, _, lane) = self.lanes.gathering.first()?;
+            self.room.is_full(&self.limits).then_some(lane)
+        })
+    }
+
+    fn promote(&mut self, until: Time) {
+        while let Some(&(_, _, lane)) = self.lanes.gathering.first().filter(|it| it.0 <= until) {
+            self.lanes.stand(lane, Standing::Due);
+        }
+    }
+
+    /// Puts a lane where it belongs after a change, before which its queue held `held`.
+    #[inline(always)]
+    fn settle(&mut self, id: LaneId, held: Load) {
+        let (lane, limits) = (&self.lanes.all[id], &self.limits);
+        let load = lane.queue.load();
+        self.room.update(held, load, limits);
+        let standing = if lane.direct.is_some() {
+            Standing::Due
+        } else if load.count == 0 || (limits.one_call_per_lane && lane.running > 0) {
+            Standing::Resting
+        } else if limits.delay == 0 || load.reaches(limits.batch) || load.reaches(limits.share) {
+            Standing::Due
+        } else {
+            let early =
+                |oldest: &&Entry<P>| oldest.deadline > self.now && oldest.serial >= self.flushed;
+            let oldest = lane.queue.oldest().filter(early);
+            oldest
+                .map_or(Standing::Due, |oldest| Standing::Gathering(oldest.deadline, oldest.serial))
+        };
+        let idle = standing == Standing::Resting && lane.running == 0;
+        self.lanes.stand(id, standing);
+        if idle {
+            self.lanes.remove(id);
+        }
+    }
+}

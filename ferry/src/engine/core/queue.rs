@@ -1,0 +1,107 @@
+//! The inputs that wait in one lane.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::{Load, Serial, Time};
+
+/// Waiting inputs in admission order, with an index by rank if they have one.
+///
+/// An input taken from the middle leaves a gap, and gaps are swept once they outnumber the inputs.
+/// So the usual push and pop touch only the ends, and any removal takes amortised logarithmic time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Queue<R, P> {
+    /// Sorted by serial. The first is never a gap.
+    entries: VecDeque<Entry<P>>,
+    /// May still name inputs that were withdrawn.
+    ranks: BTreeSet<(R, Serial)>,
+    load: Load,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Entry<P> {
+    pub(super) serial: Serial,
+    pub(super) deadline: Time,
+    pub(super) weight: usize,
+    pub(super) payload: Option<P>,
+}
+
+impl<R: Ord, P> Queue<R, P> {
+    pub(super) fn new() -> Self {
+        Self { entries: VecDeque::new(), ranks: BTreeSet::new(), load: Load::default() }
+    }
+
+    pub(super) fn load(&self) -> Load {
+        self.load
+    }
+
+    pub(super) fn oldest(&self) -> Option<&Entry<P>> {
+        self.entries.front()
+    }
+
+    pub(super) fn contains(&self, serial: Serial) -> bool {
+        find(&self.entries, serial).is_some()
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, entry: Entry<P>, rank: Option<R>) {
+        // First, so that nothing has changed if the user's `Ord` panics.
+        if let Some(rank) = rank {
+            self.ranks.insert((rank, entry.serial));
+        }
+        self.load = self.load.plus(Load::one(entry.weight));
+        self.entries.push_back(entry);
+    }
+
+    pub(super) fn remove(&mut self, serial: Serial) -> Option<P> {
+        let entry = find(&self.entries, serial).map(|index| &mut self.entries[index])?;
+        self.load = self.load.minus(Load::one(entry.weight));
+        let payload = entry.payload.take();
+        self.sweep();
+        payload
+    }
+
+    /// Removes the next inputs for as long as they keep within `limit`.
+    pub(super) fn cut(&mut self, limit: Load, mut each: impl FnMut(P)) {
+        let mut batch = Load::default();
+        let mut take = |entry: &mut Entry<P>| {
+            let fits = batch.has_space(entry.weight, limit);
+            if let Some(payload) = entry.payload.take_if(|_| fits) {
+                batch = batch.plus(Load::one(entry.weight));
+                each(payload);
+            }
+            entry.payload.is_none()
+        };
+        if self.ranks.is_empty() {
+            while self.entries.front_mut().is_some_and(&mut take) {
+                self.entries.pop_front();
+            }
+        }
+        while let Some(&(_, serial)) = self.ranks.first() {
+            if find(&self.entries, serial).is_some_and(|index| !take(&mut self.entries[index])) {
+                break;
+            }
+            self.ranks.pop_first();
+        }
+        self.load = self.load.minus(batch);
+        self.sweep();
+    }
+
+    pub(super) fn shrink_to(&mut self, capacity: usize) {
+        self.entries.shrink_to(capacity);
+    }
+
+    fn sweep(&mut self) {
+        while self.entries.pop_front_if(|entry| entry.payload.is_none()).is_some() {}
+        if self.entries.len() > 2 * self.load.count {
+            self.entries.retain(|entry| entry.payload.is_some());
+        }
+        if self.ranks.len() > 2 * self.load.count {
+            self.ranks.retain(|&(_, serial)| find(&self.entries, serial).is_some());
+        }
+    }
+}
+
+fn find<P>(entries: &VecDeque<Entry<P>>, serial: Serial) -> Option<usize> {
+    let index = entries.binary_search_by_key(&serial, |entry| entry.serial).ok()?;
+    entries[index].payload.is_some().then_some(index)
+}

@@ -1,0 +1,95 @@
+//! The engine's view of its workers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+use std::task::Waker;
+
+use super::reply::Ticket;
+use super::shell::Parts;
+use super::sync::{AtomicBool, Mutex, Runtime, RuntimeId};
+
+/// Waking a parked worker is several times cheaper than spawning one. Past this many, a worker with
+/// nothing to do ends instead, so that a burst leaves little behind.
+const MAX_PARKED: usize = 1024;
+
+/// The workers that have started and not ended.
+pub(super) struct Crew<P: Parts> {
+    /// The most recently parked is last, and is the first to be woken, as its memory is warm.
+    parked: Vec<(Option<RuntimeId>, Arc<Seat<P>>)>,
+    seats: BTreeMap<u64, Arc<Seat<P>>>,
+    hired: u64,
+}
+
+/// What a worker shares with the engine.
+pub(super) struct Seat<P: Parts> {
+    number: u64,
+    confinement: Option<RuntimeId>,
+    pub(super) waker: Waker,
+    /// Set to end the worker's parking.
+    pub(super) summoned: AtomicBool,
+    pub(super) kit: Mutex<Kit<P>>,
+}
+
+/// What a stopping engine takes from a worker without waiting for its task to run.
+pub(super) struct Kit<P: Parts> {
+    /// The callers of the batch in flight. Whoever takes these answers them.
+    pub(super) tickets: Vec<Ticket<P::Output, P::Error>>,
+    /// The worker's clone of the inner service, between calls.
+    pub(super) service: Option<P::Service>,
+}
+
+impl<P: Parts> Crew<P> {
+    pub(super) fn new() -> Self {
+        Self { parked: Vec::new(), seats: BTreeMap::new(), hired: 0 }
+    }
+
+    pub(super) fn join(&mut self, waker: Waker) -> Arc<Seat<P>> {
+        self.hired += 1;
+        let seat = Arc::new(Seat {
+            number: self.hired,
+            confinement: Runtime::current().and_then(|runtime| runtime.confinement()),
+            waker,
+            summoned: AtomicBool::new(false),
+            kit: Mutex::new(Kit { tickets: Vec::new(), service: None }),
+        });
+        self.seats.insert(seat.number, Arc::clone(&seat));
+        seat
+    }
+
+    /// Parks a worker, unless enough are parked.
+    pub(super) fn park(&mut self, seat: &Arc<Seat<P>>) -> bool {
+        let wanted = self.parked.len() < MAX_PARKED;
+        if wanted {
+            self.parked.push((seat.confinement, Arc::clone(seat)));
+        }
+        wanted
+    }
+
+    /// Summons a parked worker, which must then be woken. One on another current-thread runtime is
+    /// passed over, since nothing may be driving it.
+    pub(super) fn unpark(&mut self) -> Option<Arc<Seat<P>>> {
+        let mut here = None;
+        let mut here = || *here.get_or_insert_with(|| Runtime::current()?.confinement());
+        let index = self.parked.iter().rposition(|(to, _)| to.is_none() || *to == here())?;
+        let (_, seat) = self.parked.remove(index);
+        seat.summoned.store(true, Release);
+        Some(seat)
+    }
+
+    /// Forgets a parked worker, or says that it has been summoned.
+    pub(super) fn leave_parking(&mut self, seat: &Seat<P>) -> bool {
+        let index = self.parked.iter().position(|(_, parked)| parked.number == seat.number);
+        index.map(|index| self.parked.remove(index)).is_some()
+    }
+
+    pub(super) fn leave(&mut self, seat: &Seat<P>) {
+        self.seats.remove(&seat.number);
+    }
+
+    /// Forgets every worker, and returns them in the order they joined.
+    pub(super) fn disband(&mut self) -> impl Iterator<Item = Arc<Seat<P>>> + use<P> {
+        self.parked = Vec::new();
+        std::mem::take(&mut self.seats).into_values()
+    }
+}

@@ -1,0 +1,121 @@
+//! What users hold.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use tokio::sync::futures::OwnedNotified;
+use tower::Service;
+
+use super::core::{Hold, Place};
+use super::shell::Engine;
+use super::{Plan, Routing};
+use crate::{Reply, Stats};
+
+/// A clonable handle to an engine, whatever its routing and inner service.
+pub struct Handle<I, O, E> {
+    owner: Arc<Owner<I, O, E>>,
+    /// The last call made through `call`.
+    last: Option<Place>,
+    /// What `poll_ready` waits for.
+    held: Option<(Hold, Pin<Box<OwnedNotified>>)>,
+}
+
+/// Shared by the handles alone, so that its drop marks the last of them.
+struct Owner<I, O, E>(Arc<dyn Port<I, O, E>>);
+
+impl<I, O, E> Drop for Owner<I, O, E> {
+    fn drop(&mut self) {
+        // No batch can grow any more, so none has a reason to wait.
+        self.0.start_draining();
+    }
+}
+
+/// What a handle needs of the engine.
+pub(super) trait Port<I, O, E>: Send + Sync {
+    fn submit(&self, input: I) -> Reply<O, E>;
+    /// Why the handle is not ready, and a signal that this may have changed.
+    fn hold(&self, last: Option<Place>) -> Option<(Hold, OwnedNotified)>;
+    fn flush(&self);
+    fn start_draining(&self);
+    /// Finishes once the engine has stopped and everyone is answered.
+    fn stopped(&self) -> Pin<Box<dyn Future<Output = ()> + Send>>;
+    fn close(&self);
+    fn stats(&self) -> Stats;
+    fn name(&self) -> &str;
+}
+
+#[allow(missing_docs, reason = "the services that forward to these document them")]
+impl<I, O, E> Handle<I, O, E> {
+    pub fn new<R, S>(plan: &Plan<I>, routing: R, inner: S) -> Self
+    where
+        R: Routing<I>,
+        S: Service<R::Request, Response = Vec<O>, Error = E, Future: Send> + Clone + Send + 'static,
+        I: Send + 'static,
+        O: Send + 'static,
+        E: Send + Sync + 'static,
+    {
+        let engine = Engine::<(I, O, R, S)>::new(plan.clone(), routing, inner);
+        Self { owner: Arc::new(Owner(engine)), last: None, held: None }
+    }
+
+    #[inline]
+    pub fn submit(&self, input: I) -> Reply<O, E> {
+        self.owner.0.submit(input)
+    }
+
+    #[inline]
+    pub fn call(&mut self, input: I) -> Reply<O, E> {
+        let reply = self.submit(input);
+        self.last = reply.place();
+        self.held = None;
+        reply
+    }
+
+    pub fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        loop {
+            if let Some((hold, eased)) = &mut self.held {
+                ready!(eased.as_mut().poll(cx));
+                // Room came free while this handle waited, so it has its turn even if others have
+                // filled the room again. Were all to check again, each batch would wake them all.
+                if *hold == Hold::Room {
+                    return Poll::Ready(());
+                }
+            }
+            self.held = self.owner.0.hold(self.last).map(|(hold, eased)| (hold, Box::pin(eased)));
+            if self.held.is_none() {
+                return Poll::Ready(());
+            }
+        }
+    }
+
+    pub fn flush(&self) {
+        self.owner.0.flush();
+    }
+
+    pub fn drain(&self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        self.owner.0.start_draining();
+        self.owner.0.stopped()
+    }
+
+    pub fn close(&self) {
+        self.owner.0.close();
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.owner.0.stats()
+    }
+}
+
+impl<I, O, E> Clone for Handle<I, O, E> {
+    fn clone(&self) -> Self {
+        Self { owner: Arc::clone(&self.owner), last: None, held: None }
+    }
+}
+
+impl<I, O, E> fmt::Debug for Handle<I, O, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}, {:?}", self.owner.0.name(), self.stats())
+    }
+}

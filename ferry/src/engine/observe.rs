@@ -1,0 +1,156 @@
+//! Spans and metrics.
+
+use std::sync::Arc;
+
+use tracing::Span;
+use tracing::level_filters::{LevelFilter, STATIC_MAX_LEVEL};
+
+use super::core::Refusal;
+
+/// Reports what one service does.
+pub(super) struct Observer {
+    name: Arc<str>,
+    meters: Meters,
+}
+
+/// What is remembered of a call for observers. Boxed, since most calls have none.
+pub(super) struct Trace {
+    caller: Span,
+    admitted: Option<tokio::time::Instant>,
+}
+
+impl Observer {
+    pub(super) fn new(name: Arc<str>) -> Self {
+        Self { meters: Meters::new(&name), name }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Runs in the caller's context.
+    #[inline]
+    pub(super) fn trace(&self) -> Option<Box<Trace>> {
+        let traced =
+            STATIC_MAX_LEVEL >= LevelFilter::DEBUG && LevelFilter::current() >= LevelFilter::DEBUG;
+        let caller = traced.then(Span::current).filter(|span| !span.is_none());
+        let admitted = self.meters.sample();
+        (caller.is_some() || admitted.is_some())
+            .then(|| Box::new(Trace { caller: caller.unwrap_or_else(Span::none), admitted }))
+    }
+
+    /// A batch leaves. Its span has no parent, since it serves many callers; it follows from each.
+    pub(super) fn sent(&self, size: usize, traces: impl Iterator<Item = Box<Trace>>) -> Span {
+        let span =
+            tracing::debug_span!(target: "ferry", parent: None, "batch", layer = &*self.name, size);
+        for trace in traces {
+            span.follows_from(&trace.caller);
+            if let Some(admitted) = trace.admitted {
+                self.meters.waited(admitted);
+            }
+        }
+        self.meters.sent(size);
+        span
+    }
+
+    #[inline]
+    pub(super) fn finished(&self) {
+        self.meters.finished();
+    }
+
+    pub(super) fn refused(&self, refusal: Refusal) {
+        self.meters.refused(refusal);
+    }
+}
+
+#[cfg(feature = "metrics")]
+use self::recording::Meters;
+#[cfg(not(feature = "metrics"))]
+use self::silent::Meters;
+
+#[cfg(feature = "metrics")]
+mod recording {
+    use std::cell::Cell;
+
+    use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
+    use tokio::time::Instant;
+
+    use super::Refusal;
+
+    /// Reading the clock for every call would be a large part of its cost. A prime, so that the
+    /// sample does not fall in step with the batches.
+    const CALLS_PER_SAMPLE: u8 = 31;
+
+    pub(super) struct Meters {
+        batch_size: Histogram,
+        wait: Histogram,
+        in_flight: Gauge,
+        full: Counter,
+        closed: Counter,
+    }
+
+    impl Meters {
+        pub(super) fn new(name: &str) -> Self {
+            let layer = || name.to_owned();
+            let refused =
+                |reason| counter!("ferry_refused_total", "layer" => layer(), "reason" => reason);
+            Self {
+                batch_size: histogram!("ferry_batch_size", "layer" => layer()),
+                wait: histogram!("ferry_wait_seconds", "layer" => layer()),
+                in_flight: gauge!("ferry_in_flight", "layer" => layer()),
+                full: refused("full"),
+                closed: refused("closed"),
+            }
+        }
+
+        /// The time, if this call's wait is to be measured.
+        #[inline]
+        pub(super) fn sample(&self) -> Option<Instant> {
+            thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
+            (CALLS.replace((CALLS.get() + 1) % CALLS_PER_SAMPLE) == 0).then(Instant::now)
+        }
+
+        pub(super) fn waited(&self, since: Instant) {
+            self.wait.record(since.elapsed());
+        }
+
+        pub(super) fn sent(&self, size: usize) {
+            self.batch_size.record(size as f64);
+            self.in_flight.increment(1);
+        }
+
+        pub(super) fn finished(&self) {
+            self.in_flight.decrement(1);
+        }
+
+        pub(super) fn refused(&self, refusal: Refusal) {
+            match refusal {
+                Refusal::Full => self.full.increment(1),
+                Refusal::Closed => self.closed.increment(1),
+            }
+        }
+    }
+}
+
+#[cfg(not(feature = "metrics"))]
+mod silent {
+    use tokio::time::Instant;
+
+    pub(super) struct Meters;
+
+    impl Meters {
+        pub(super) fn new(_: &str) -> Self {
+            Self
+        }
+
+        #[inline]
+        pub(super) fn sample(&self) -> Option<Instant> {
+            None
+        }
+
+        pub(super) fn waited(&self, _: Instant) {}
+        pub(super) fn sent(&self, _: usize) {}
+        pub(super) fn finished(&self) {}
+        pub(super) fn refused(&self, _: super::Refusal) {}
+    }
+}

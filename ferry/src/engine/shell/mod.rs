@@ -1,0 +1,294 @@
+//! Holds the core under one lock, and acts on what it decides.
+//!
+//! Every step is: lock, tell the core, [`Engine::act`]. Tasks are woken and spawned, and inputs and
+//! outputs dropped, only after the lock is released, since any of those may come back to it.
+
+mod port;
+
+use std::mem;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Weak};
+
+use smallvec::SmallVec;
+use tokio::sync::{Notify, Semaphore};
+use tower::Service;
+
+use super::core::Core;
+use super::crew::{Crew, Seat};
+use super::observe::{Observer, Trace};
+use super::panics::discard;
+use super::reply::{Ticket, Tickets};
+use super::sync::{AtomicBool, Mutex, MutexGuard, Runtime};
+use super::timer::{self, Clock, Timer};
+use super::{Plan, Routing, worker};
+use crate::{Error, Stats};
+
+/// The types that an engine is made of, under one name.
+pub(super) trait Parts: 'static {
+    type Input: Send;
+    type Output: Send;
+    type Error: Send + Sync;
+    type Routing: Routing<Self::Input>;
+    type Service: Service<Request<Self>, Response = Vec<Self::Output>, Error = Self::Error, Future: Send>
+        + Clone
+        + Send;
+}
+
+impl<I, O, R, S> Parts for (I, O, R, S)
+where
+    I: Send + 'static,
+    O: Send + 'static,
+    R: Routing<I>,
+    S: Service<R::Request, Response = Vec<O>, Error: Send + Sync, Future: Send>,
+    S: Clone + Send + 'static,
+{
+    type Input = I;
+    type Output = O;
+    type Error = S::Error;
+    type Routing = R;
+    type Service = S;
+}
+
+type Request<P> = <<P as Parts>::Routing as Routing<<P as Parts>::Input>>::Request;
+type Rank<P> = <<P as Parts>::Routing as Routing<<P as Parts>::Input>>::Rank;
+pub(super) type TableOf<P> = <<P as Parts>::Routing as Routing<<P as Parts>::Input>>::Table;
+pub(super) type Locked<'a, P> = MutexGuard<'a, State<P>>;
+
+/// One batching service.
+pub(super) struct Engine<P: Parts> {
+    pub(super) state: Apart<Mutex<State<P>>>,
+    /// What workers clone. A stopped engine has let go of it.
+    pub(super) inner: Mutex<Option<P::Service>>,
+    pub(super) observer: Observer,
+    pub(super) clock: Clock,
+    /// Set under the lock; workers read it without.
+    stopped: AtomicBool,
+    /// Closed once the engine has stopped and everyone is answered. It never has a permit.
+    done: Semaphore,
+    room_eased: Arc<Notify>,
+    share_eased: Arc<Notify>,
+    plan: Plan<P::Input>,
+    routing: P::Routing,
+    me: Weak<Self>,
+}
+
+/// Keeps what every call writes off the cache lines of what every call only reads.
+#[repr(align(128))]
+pub(super) struct Apart<T>(T);
+
+impl<T> std::ops::Deref for Apart<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+pub(super) struct State<P: Parts> {
+    pub(super) core: Core<TableOf<P>, Rank<P>, Call<P>>,
+    pub(super) crew: Crew<P>,
+    pub(super) timer: Timer,
+    pub(super) totals: Stats,
+    tickets: Tickets<P::Output, P::Error>,
+    /// Whether a handle waits on `room_eased`.
+    room_awaited: bool,
+    /// The runtime last seen, for callers who are outside any.
+    home: Option<Runtime>,
+}
+
+/// An admitted call.
+pub(super) struct Call<P: Parts> {
+    pub(super) input: P::Input,
+    pub(super) ticket: Ticket<P::Output, P::Error>,
+    pub(super) trace: Option<Box<Trace>>,
+}
+
+/// Something to do once the lock is released.
+enum Errand<P: Parts> {
+    WakeWorker(Arc<Seat<P>>),
+    SpawnWorker(Runtime),
+    WakeTimer(std::task::Waker),
+    SpawnTimer(Runtime),
+    EaseRoom,
+    EaseShare,
+}
+
+/// A task was needed, and there was no runtime to spawn it on.
+pub(super) struct Unstarted;
+
+impl<P: Parts> Engine<P> {
+    pub(super) fn new(plan: Plan<P::Input>, routing: P::Routing, inner: P::Service) -> Arc<Self> {
+        Arc::new_cyclic(|me: &Weak<Self>| Self {
+            state: Apart(Mutex::new(State {
+                core: Core::new(plan.limits),
+                crew: Crew::new(),
+                timer: Timer::Absent,
+                totals: Stats::default(),
+                tickets: Tickets::new(me.clone()),
+                room_awaited: false,
+                home: Runtime::current(),
+            })),
+            inner: Mutex::new(Some(inner)),
+            observer: Observer::new(plan.name.clone()),
+            clock: Clock::default(),
+            stopped: AtomicBool::new(false),
+            done: Semaphore::new(0),
+            room_eased: Arc::default(),
+            share_eased: Arc::default(),
+            plan,
+            routing,
+            me: me.clone(),
+        })
+    }
+
+    /// Takes the lock and tells the core the time, if that matters.
+    #[inline]
+    pub(super) fn lock_now(&self) -> Locked<'_, P> {
+        if self.plan.limits.delay == 0 {
+            return self.state.lock();
+        }
+        let now = self.clock.now();
+        let mut state = self.state.lock();
+        state.core.tick(now);
+        state
+    }
+
+    #[inline]
+    pub(super) fn is_stopped(&self) -> bool {
+        self.stopped.load(Acquire)
+    }
+
+    /// Releases the lock, and does whatever the core now calls for. Tasks go to the current runtime
+    /// or else the last one seen. With neither, they are left to the first poll of a reply.
+    #[inline]
+    pub(super) fn act(&self, state: Locked<'_, P>) {
+        self.act_on(state, current_or_home);
+    }
+
+    #[inline]
+    fn act_on(&self, state: Locked<'_, P>, runtime: FindRuntime) -> Option<Unstarted> {
+        let Plan { limits, .. } = &self.plan;
+        let quiet = limits.delay == 0 && !limits.wait_when_full;
+        if quiet && !state.core.wants_worker() && !state.core.is_drained() {
+            return None;
+        }
+        self.run_errands(state, runtime)
+    }
+
+    fn run_errands(&self, mut state: Locked<'_, P>, runtime: FindRuntime) -> Option<Unstarted> {
+        let mut errands = SmallVec::new();
+        state.ease(&mut errands);
+        let staffed = state.staff(&mut errands, runtime);
+        if state.core.is_drained() {
+            self.stop(state, Vec::new());
+        } else {
+            drop(state);
+        }
+        for errand in errands {
+            match errand {
+                Errand::WakeWorker(seat) => seat.waker.wake_by_ref(),
+                Errand::SpawnWorker(runtime) => runtime.spawn(worker::run(self.share())),
+                Errand::WakeTimer(waker) => waker.wake(),
+                Errand::SpawnTimer(runtime) => runtime.spawn(timer::run(self.share())),
+                Errand::EaseRoom => self.room_eased.notify_waiters(),
+                Errand::EaseShare => self.share_eased.notify_waiters(),
+            }
+        }
+        staffed.err()
+    }
+
+    /// Answers all who wait, because the task that they counted on is lost. The engine stays open:
+    /// it may outlive one runtime and serve another.
+    pub(super) fn abandon(&self, mut state: Locked<'_, P>) {
+        let evicted = state.core.evict();
+        if state.core.is_drained() {
+            drop(state);
+            // First, since whoever awaits the drain takes everyone for answered.
+            turn_away(evicted, &Error::NoRuntime);
+            self.act(self.state.lock());
+        } else {
+            self.act(state);
+            turn_away(evicted, &Error::NoRuntime);
+        }
+    }
+
+    /// Answers everyone, ends every task, and lets go of the inner service.
+    fn stop(&self, mut state: Locked<'_, P>, evicted: Vec<Call<P>>) {
+        if self.is_stopped() {
+            return;
+        }
+        self.stopped.store(true, Release);
+        let seats = state.crew.disband();
+        let timer = state.timer.disturb(None);
+        drop(state);
+        turn_away(evicted, &Error::Closed);
+        for seat in seats {
+            let mut kit = seat.kit.lock();
+            let (tickets, service) = (mem::take(&mut kit.tickets), kit.service.take());
+            drop(kit);
+            tickets.into_iter().for_each(|ticket| ticket.fail(Error::Interrupted));
+            discard(service);
+            seat.waker.wake_by_ref();
+        }
+        timer.into_iter().for_each(std::task::Waker::wake);
+        let inner = self.inner.lock().take();
+        discard(inner);
+        self.room_eased.notify_waiters();
+        self.share_eased.notify_waiters();
+        self.done.close();
+    }
+
+    fn share(&self) -> Arc<Self> {
+        self.me.upgrade().expect("the engine is only reached through an Arc")
+    }
+}
+
+/// Chooses where to spawn, given the runtime last seen.
+type FindRuntime = fn(Option<&Runtime>) -> Option<Runtime>;
+type Errands<P> = SmallVec<[Errand<P>; 2]>;
+
+fn current_or_home(home: Option<&Runtime>) -> Option<Runtime> {
+    Runtime::current().or_else(|| home.cloned())
+}
+
+impl<P: Parts> State<P> {
+    /// Sees that the workers and the timer which the core wants are on their way.
+    fn staff(&mut self, errands: &mut Errands<P>, runtime: FindRuntime) -> Result<(), Unstarted> {
+        let mut runtime = || {
+            let found = runtime(self.home.as_ref()).ok_or(Unstarted)?;
+            Ok(self.home.insert(found).clone())
+        };
+        while self.core.wants_worker() {
+            errands.push(match self.crew.unpark() {
+                Some(seat) => Errand::WakeWorker(seat),
+                None => Errand::SpawnWorker(runtime()?),
+            });
+            self.core.summon();
+        }
+        let deadline = self.core.next_deadline();
+        if let (Timer::Absent, Some(_)) = (&self.timer, deadline) {
+            errands.push(Errand::SpawnTimer(runtime()?));
+            self.timer = Timer::Woken;
+        }
+        errands.extend(self.timer.disturb(deadline).map(Errand::WakeTimer));
+        Ok(())
+    }
+
+    /// Tells handles that wait for readiness to look again.
+    fn ease(&mut self, errands: &mut Errands<P>) {
+        if self.room_awaited && self.core.hold(None).is_none() {
+            self.room_awaited = false;
+            errands.push(Errand::EaseRoom);
+        }
+        if self.core.share_eased() {
+            errands.push(Errand::EaseShare);
+        }
+    }
+}
+
+fn turn_away<P: Parts>(calls: Vec<Call<P>>, error: &Error<P::Error>) {
+    for Call { input, ticket, .. } in calls {
+        discard(input);
+        ticket.fail(error.clone());
+    }
+}

@@ -1,0 +1,122 @@
+//! The steps that handles and replies take.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use tokio::sync::futures::OwnedNotified;
+
+use super::{Call, Engine, Parts, Unstarted};
+use crate::engine::Routing;
+use crate::engine::core::{Hold, Place, Refusal};
+use crate::engine::handle::Port;
+use crate::engine::panics::contain;
+use crate::engine::reply::Desk;
+use crate::engine::sync::Runtime;
+use crate::{Error, Reply, Stats};
+
+impl<P: Parts> Port<P::Input, P::Output, P::Error> for Engine<P> {
+    fn submit(&self, input: P::Input) -> Reply<P::Output, P::Error> {
+        let weigh = || self.plan.weigh.as_ref().map_or(0, |weigh| weigh(&input));
+        let ((key, rank), weight) = match contain(|| (self.routing.route(&input), weigh())) {
+            Ok(measured) => measured,
+            Err(message) => return Reply::refused(Error::InputPanicked(message)),
+        };
+        // Declared before the lock is taken, so that a refused input is dropped after its release.
+        let mut parcel = Some((input, self.observer.trace()));
+        let mut ours = None;
+
+        let mut locked = self.lock_now();
+        let state = &mut *locked;
+        let verdict = state.core.admit(key, weight, rank, || {
+            let (input, trace) = parcel.take().expect("a call is admitted once");
+            let [ticket, callers] = state.tickets.issue();
+            ours = Some(callers);
+            Call { input, ticket, trace }
+        });
+        state.totals.refused += u64::from(verdict == Err(Refusal::Full));
+        // Not the runtime last seen: the one that will poll the reply is the better guess.
+        let unstarted = self.act_on(locked, |_| Runtime::current());
+
+        match verdict {
+            Ok(place) => {
+                let unstarted = unstarted.map(|Unstarted| self.share() as Arc<dyn Desk>);
+                Reply::admitted(ours.expect("issued on admission"), place, unstarted)
+            }
+            Err(refusal) => {
+                self.observer.refused(refusal);
+                Reply::refused(match refusal {
+                    Refusal::Full => Error::Full,
+                    Refusal::Closed => Error::Closed,
+                })
+            }
+        }
+    }
+
+    fn hold(&self, last: Option<Place>) -> Option<(Hold, OwnedNotified)> {
+        if !self.plan.limits.wait_when_full {
+            return None;
+        }
+        let mut state = self.state.lock();
+        let hold = state.core.hold(last)?;
+        state.room_awaited |= hold == Hold::Room;
+        let eased = match hold {
+            Hold::Room => &self.room_eased,
+            Hold::Share => &self.share_eased,
+        };
+        // Made under the lock: it hears every `notify_waiters` from now on, polled or not.
+        Some((hold, Arc::clone(eased).notified_owned()))
+    }
+
+    fn flush(&self) {
+        let mut state = self.state.lock();
+        state.core.flush();
+        self.act(state);
+    }
+
+    fn start_draining(&self) {
+        let mut state = self.state.lock();
+        state.core.drain();
+        self.act(state);
+    }
+
+    fn stopped(&self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        let engine = self.share();
+        Box::pin(async move {
+            engine.start();
+            engine.done.acquire().await.expect_err("no permit is ever added");
+        })
+    }
+
+    fn close(&self) {
+        let mut state = self.state.lock();
+        state.core.drain();
+        let evicted = state.core.evict();
+        self.stop(state, evicted);
+    }
+
+    fn stats(&self) -> Stats {
+        let state = self.state.lock();
+        let (queued, in_flight, lanes) = state.core.census();
+        Stats { queued, in_flight, lanes, ..state.totals }
+    }
+
+    fn name(&self) -> &str {
+        self.observer.name()
+    }
+}
+
+impl<P: Parts> Desk for Engine<P> {
+    fn withdraw(&self, place: Place) {
+        let mut state = self.state.lock();
+        let call = state.core.withdraw(place);
+        state.totals.withdrawn += u64::from(call.is_some());
+        self.act(state);
+        drop(call);
+    }
+
+    fn start(&self) {
+        if let Some(Unstarted) = self.act_on(self.state.lock(), super::current_or_home) {
+            self.abandon(self.state.lock());
+        }
+    }
+}

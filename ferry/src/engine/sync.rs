@@ -1,0 +1,28 @@
+//! The locks, atomics and tasks that the shell is built on.
+
+pub(super) use std::sync::atomic::AtomicBool;
+
+pub(super) use parking_lot::{Mutex, MutexGuard};
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+pub(super) type RuntimeId = tokio::runtime::Id;
+
+/// Somewhere to run tasks.
+#[derive(Clone, Debug)]
+pub(super) struct Runtime(Handle);
+
+impl Runtime {
+    pub(super) fn current() -> Option<Self> {
+        Handle::try_current().ok().map(Self)
+    }
+
+    /// The runtime's identity, if its tasks run only while someone blocks on it.
+    pub(super) fn confinement(&self) -> Option<RuntimeId> {
+        (self.0.runtime_flavor() == RuntimeFlavor::CurrentThread).then(|| self.0.id())
+    }
+
+    /// A runtime that has shut down drops `task` here and now, so hold no lock.
+    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.0.spawn(task);
+    }
+}

@@ -1,0 +1,290 @@
+//! The tasks that make inner calls: one for each call in flight, reused from batch to batch.
+
+use std::future::poll_fn;
+use std::mem;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::task::{Poll, Waker};
+
+use futures::FutureExt;
+use tower::Service;
+use tracing::Instrument;
+
+use super::crew::Seat;
+use super::observe::Trace;
+use super::panics::{self, contain, discard};
+use super::reply::Ticket;
+use super::shell::{Call, Engine, Locked, Parts, TableOf};
+use super::{LaneId, Routing, Table};
+use crate::Error;
+
+/// A parked worker keeps buffers for batches up to this size.
+const KEPT_CAPACITY: usize = 64;
+
+/// The task of a worker that the core already counts as coming.
+pub(super) fn run<P: Parts>(engine: Arc<Engine<P>>) -> impl Future<Output = ()> + Send {
+    // Made out here, so that its `Drop` also covers a task that is dropped before it starts.
+    let mut worker = Worker {
+        engine,
+        seat: None,
+        duty: Duty::Coming,
+        tickets: Vec::new(),
+        traces: Vec::new(),
+        callers: Vec::new(),
+    };
+    async move {
+        let engine = Arc::clone(&worker.engine);
+        // A task's waker never changes, so this one serves for parking and for stopping.
+        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        let seat = engine.state.lock().crew.join(waker);
+        worker.seat = Some(Arc::clone(&seat));
+        // Dropped before `worker`: an interrupted call is gone before its lane is freed.
+        let mut work = pin!(worker.work(&engine, &seat));
+        poll_fn(|cx| if engine.is_stopped() { Poll::Ready(()) } else { work.as_mut().poll(cx) })
+            .await;
+    }
+}
+
+struct Worker<P: Parts> {
+    engine: Arc<Engine<P>>,
+    seat: Option<Arc<Seat<P>>>,
+    duty: Duty,
+    // Empty between batches, and kept for their capacity.
+    tickets: Vec<Ticket<P::Output, P::Error>>,
+    #[expect(clippy::vec_box, reason = "they come boxed, and are moved under the lock")]
+    traces: Vec<Box<Trace>>,
+    callers: Vec<Waker>,
+}
+
+/// What the engine believes the worker to be doing.
+#[derive(Clone, Copy, PartialEq)]
+enum Duty {
+    Coming,
+    Running(LaneId),
+    /// Or summoned since, and not yet awake.
+    Parked,
+    Retired,
+}
+
+/// A batch that has been cut.
+struct Cut<P: Parts> {
+    lane: LaneId,
+    key: Result<<TableOf<P> as Table>::Key, Arc<str>>,
+    inputs: Vec<P::Input>,
+}
+
+type Outcome<P, T> = Result<T, Error<<P as Parts>::Error>>;
+
+impl<P: Parts> Worker<P> {
+    async fn work(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) {
+        loop {
+            while self.duty == Duty::Coming {
+                self.serve(engine, seat).await;
+            }
+            if self.duty == Duty::Retired {
+                return;
+            }
+            self.tickets.shrink_to(KEPT_CAPACITY);
+            self.traces.shrink_to(KEPT_CAPACITY);
+            self.callers.shrink_to(KEPT_CAPACITY);
+            poll_fn(|_| if seat.summoned.load(Acquire) { Poll::Ready(()) } else { Poll::Pending })
+                .await;
+            seat.summoned.store(false, Relaxed);
+            self.duty = Duty::Coming;
+        }
+    }
+
+    /// Readies the inner service, and only then cuts a batch, so that it grows meanwhile.
+    async fn serve(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) {
+        let mut service = seat.kit.lock().service.take();
+        let ready = guarded::<P, _>(poll_fn(|cx| {
+            if service.is_none() {
+                service.clone_from(&engine.inner.lock());
+            }
+            // With no service the engine has stopped, and is about to wake this task to end it.
+            service.as_mut().map_or(Poll::Pending, |service| service.poll_ready(cx))
+        }));
+        let ready = ready.await;
+        let Some(Cut { lane, key, inputs }) = self.take(engine, seat) else {
+            // Being ready, it may hold capacity that others need.
+            return discard(service);
+        };
+
+        let size = inputs.len();
+        let span = engine.observer.sent(size, self.traces.drain(..));
+        let mut polls = 0;
+        let outcome = async {
+            let (key, ()) = (key.map_err(Error::Panicked)?, ready?);
+            let service = service.as_mut().expect("it is ready");
+            let call = async {
+                let mut call = pin!({ service.call(P::Routing::request(key, inputs)) });
+                let counted = poll_fn(|cx| {
+                    polls += 1;
+                    call.as_mut().poll(cx)
+                });
+                counted.await
+            };
+            guarded::<P, _>(call).await
+        };
+        let outcome = outcome.instrument(span).await;
+        // A service that failed may be broken for good, so the next batch gets a fresh clone.
+        if outcome.is_err() {
+            discard(service.take());
+        }
+        self.answer(engine, seat, service, outcome);
+
+        if self.finish(engine, seat, lane, size, polls > 1) {
+            yield_once().await;
+            let mut state = engine.state.lock();
+            state.core.dismiss();
+            let wanted = state.core.wants_worker();
+            self.carry_on(engine, seat, state, wanted);
+        }
+    }
+
+    fn take(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) -> Option<Cut<P>> {
+        let mut state = engine.state.lock();
+        let size = state.core.next_batch().map_or(0, |(size, _)| size);
+        let mut inputs = Vec::with_capacity(size);
+        let lane = state.core.take(|Call { input, ticket, trace }| {
+            inputs.push(input);
+            self.tickets.push(ticket);
+            self.traces.extend(trace);
+        });
+        let Some(lane) = lane else {
+            self.carry_on(engine, seat, state, false);
+            return None;
+        };
+        self.duty = Duty::Running(lane);
+        state.totals.batches += 1;
+        state.totals.inputs += inputs.len() as u64;
+        let key = contain(|| state.core.key(lane).clone());
+        // Under the engine's lock, so that `close` finds every caller in the core or in a seat.
+        mem::swap(&mut seat.kit.lock().tickets, &mut self.tickets);
+        engine.act(state);
+        Some(Cut { lane, key, inputs })
+    }
+
+    /// Leaves each caller its answer, unless `close` got there first.
+    fn answer(
+        &mut self,
+        engine: &Engine<P>,
+        seat: &Seat<P>,
+        mut service: Option<P::Service>,
+        outcome: Outcome<P, Vec<P::Output>>,
+    ) {
+        let mut kit = seat.kit.lock();
+        mem::swap(&mut kit.tickets, &mut self.tickets);
+        kit.service = service.take_if(|_| !engine.is_stopped());
+        drop(kit);
+        let tickets = self.tickets.drain(..);
+        let error = match outcome {
+            Ok(outputs) if outputs.len() == tickets.len() => {
+                let answers = tickets.zip(outputs);
+                return self
+                    .callers
+                    .extend(answers.filter_map(|(to, output)| to.answer(Ok(output))));
+            }
+            Ok(outputs) => {
+                let error =
+                    Error::WrongOutputCount { inputs: tickets.len(), outputs: outputs.len() };
+                discard(outputs);
+                error
+            }
+            Err(error) => error,
+        };
+        self.callers.extend(tickets.filter_map(|to| to.answer(Err(error.clone()))));
+    }
+
+    /// Frees the slot and the lane, and then wakes the callers, so that they find both free.
+    /// Returns whether to let them run before going on.
+    fn finish(
+        &mut self,
+        engine: &Engine<P>,
+        seat: &Arc<Seat<P>>,
+        lane: LaneId,
+        size: usize,
+        suspended: bool,
+    ) -> bool {
+        engine.observer.finished();
+        let mut state = engine.lock_now();
+        state.core.finish(lane);
+        let wanted = state.core.wants_worker();
+        // Callers just answered often call again at once. Letting them makes one batch of what
+        // would be several small ones, and costs no timer.
+        let gather = size > 1 && state.core.next_batch().is_none_or(|(_, can_grow)| can_grow);
+        self.carry_on(engine, seat, state, wanted || gather);
+        self.callers.drain(..).for_each(Waker::wake);
+        // A backend that never suspends must not keep the thread for ever.
+        gather || (wanted && !suspended)
+    }
+
+    /// Ends a step by which the core stopped counting this worker: it comes again, parks or retires.
+    fn carry_on(
+        &mut self,
+        engine: &Engine<P>,
+        seat: &Arc<Seat<P>>,
+        mut state: Locked<'_, P>,
+        again: bool,
+    ) {
+        self.duty = if again {
+            state.core.summon();
+            Duty::Coming
+        } else if !engine.is_stopped() && state.crew.park(seat) {
+            Duty::Parked
+        } else {
+            Duty::Retired
+        };
+        engine.act(state);
+    }
+}
+
+impl<P: Parts> Drop for Worker<P> {
+    /// Unless it retired, the worker was stopped or its runtime shut down.
+    fn drop(&mut self) {
+        if let (Duty::Running(_), Some(seat)) = (self.duty, &self.seat) {
+            self.engine.observer.finished();
+            self.tickets.append(&mut seat.kit.lock().tickets);
+            self.tickets.drain(..).for_each(|ticket| ticket.fail(Error::Interrupted));
+        }
+        self.callers.drain(..).for_each(Waker::wake);
+        let mut state = self.engine.state.lock();
+        let mut parked = false;
+        if let Some(seat) = &self.seat {
+            state.crew.leave(seat);
+            parked = self.duty == Duty::Parked && state.crew.leave_parking(seat);
+        }
+        match self.duty {
+            Duty::Running(lane) => state.core.finish(lane),
+            Duty::Coming | Duty::Parked if !parked && !self.engine.is_stopped() => {
+                state.core.dismiss()
+            }
+            Duty::Coming | Duty::Parked | Duty::Retired => return,
+        }
+        self.engine.abandon(state);
+    }
+}
+
+/// Turns the inner service's failure or panic into the error that its callers get.
+fn guarded<P: Parts, T>(
+    work: impl Future<Output = Result<T, P::Error>>,
+) -> impl Future<Output = Outcome<P, T>> {
+    AssertUnwindSafe(work).catch_unwind().map(|caught| match caught {
+        Ok(result) => result.map_err(|error| Error::Failed(Arc::new(error))),
+        Err(panic) => Err(Error::Panicked(panics::message(panic))),
+    })
+}
+
+/// Goes to the back of the run queue. Tokio's `yield_now` would also wait for the I/O driver.
+fn yield_once() -> impl Future<Output = ()> {
+    let mut yielded = false;
+    poll_fn(move |cx| {
+        if mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
