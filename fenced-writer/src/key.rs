@@ -7,9 +7,12 @@ use std::ops::Deref;
 use smallvec::SmallVec;
 use smol_str::{SmolStr, ToSmolStr};
 
+use crate::limits::MAX_KEY_BYTES;
+use crate::{Error, Part};
+
 /// Names one log and its state: an account, a stock item, a stream.
 ///
-/// Any text of up to [`MAX_KEY_BYTES`](crate::limits::MAX_KEY_BYTES) is a key. Keys are compared
+/// Any text of up to [`MAX_KEY_BYTES`] is a key. Keys are compared
 /// and ordered byte by byte, and are cheap to clone.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(SmolStr);
@@ -19,6 +22,13 @@ impl Key {
     #[inline]
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.len() > MAX_KEY_BYTES {
+            return Err(Error::TooLarge { part: Part::Key, limit: MAX_KEY_BYTES });
+        }
+        Ok(())
     }
 }
 

@@ -1,0 +1,99 @@
+//! What the failed commits that carried a write may have done with it.
+
+use std::sync::Arc;
+
+use crate::store::{Cause, StoreError};
+use crate::{CommitId, Error, Extent};
+
+/// One write's past in this call.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Trail {
+    /// The failed commits that had an entry with this write's id, and the write's part in each.
+    commits: Vec<(CommitId, Role)>,
+    doubt: Option<Doubt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// The entry was made from this write.
+    Author,
+    /// The entry was made from an equal write earlier in the batch.
+    Repeater,
+}
+
+/// The chance that a failed commit applied the write after all.
+#[derive(Clone, Debug)]
+struct Doubt {
+    until: Until,
+    /// The lowest position that the write may have.
+    position: u64,
+    cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Until {
+    /// A refusal can be the echo of the commit's own success, which the next read would show.
+    Read,
+    /// A commit without an answer can land at any time, so no read proves that it never will.
+    Receipt,
+}
+
+impl Trail {
+    /// Notes that a commit failed that would have put the write's id at `position`.
+    pub(super) fn failed(
+        &mut self,
+        commit: CommitId,
+        role: Role,
+        position: u64,
+        error: &StoreError,
+    ) {
+        let (until, cause) = match error {
+            StoreError::Refused => (Until::Read, Arc::new(error.clone()) as Cause),
+            StoreError::Unknown(cause) => (Until::Receipt, cause.clone()),
+            StoreError::Later(_) | StoreError::Permanent(_) => return,
+        };
+        self.commits.push((commit, role));
+        if !matches!(self.doubt, Some(Doubt { until: Until::Receipt, .. })) {
+            self.doubt = Some(Doubt { until, position, cause });
+        }
+    }
+
+    /// Notes a read that found the write's id in an entry from `commit`. If that is someone else's,
+    /// ours can never land.
+    pub(super) fn found(&mut self, commit: CommitId) {
+        match &mut self.doubt {
+            Some(doubt) if self.commits.iter().any(|(ours, _)| *ours == commit) => {
+                doubt.until = Until::Receipt;
+            }
+            doubt => *doubt = None,
+        }
+    }
+
+    /// Notes a read that did not find the write's id.
+    pub(super) fn missed(&mut self, extent: Extent) {
+        let Some(doubt) = &mut self.doubt else { return };
+        // A deletion takes a position of its own, so one that came first does not count. Retention
+        // does not count either: its minimum age keeps an entry made a moment ago.
+        if extent.origin > doubt.position + 1 {
+            doubt.until = Until::Receipt;
+        } else if doubt.until == Until::Read {
+            self.doubt = None;
+        }
+    }
+
+    /// Why the write must not be applied now: its entry may have landed and been removed since.
+    pub(super) fn withheld(&self, extent: Extent) -> Option<Error> {
+        let doubt = self.doubt.as_ref()?;
+        (extent.floor.length > doubt.position).then(|| Error::Unknown(doubt.cause.clone()))
+    }
+
+    /// The answer for a write that fails with `error`, which claims that it was not applied.
+    pub(super) fn qualify(&self, error: Error) -> Error {
+        self.doubt.as_ref().map_or(error, |doubt| Error::Unknown(doubt.cause.clone()))
+    }
+
+    /// Whether an entry from `commit` is this write's own, and so no replay.
+    pub(super) fn made(&self, commit: CommitId) -> bool {
+        self.commits.contains(&(commit, Role::Author))
+    }
+}

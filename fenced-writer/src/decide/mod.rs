@@ -1,0 +1,12 @@
+//! The cores: every decision that exactly-once rests on, with no await, clock, lock or I/O.
+
+mod deletion;
+mod doubt;
+mod fold;
+mod retry;
+mod round;
+
+pub(crate) use deletion::Deletion;
+pub(crate) use fold::{Rules, Stamp};
+pub(crate) use retry::Retry;
+pub(crate) use round::{Next, Round};

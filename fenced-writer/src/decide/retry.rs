@@ -1,0 +1,56 @@
+//! When to try the store again.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use tokio::time::Instant;
+
+use crate::store::StoreError;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// One refusal is a stale cache or a resend. After this many the key is contended.
+const REFUSALS_BEFORE_A_TURN: u32 = 2;
+
+/// The retries of one call. Costs nothing until something fails.
+#[derive(Debug, Default)]
+pub(crate) struct Retry {
+    refusals: u32,
+    /// When the first pause began, and the pauses to come.
+    pauses: Option<(Instant, ExponentialBackoff)>,
+}
+
+impl Retry {
+    /// How long to pause after `error`, or `None` to give up. The last pause ends with the budget.
+    pub(crate) fn after(
+        &mut self,
+        error: &StoreError,
+        now: Instant,
+        budget: Duration,
+        seed: u64,
+    ) -> Option<Duration> {
+        match error {
+            StoreError::Permanent(_) => return None,
+            StoreError::Refused => {
+                self.refusals += 1;
+                if self.refusals <= REFUSALS_BEFORE_A_TURN {
+                    return Some(Duration::ZERO);
+                }
+            }
+            StoreError::Later(_) | StoreError::Unknown(_) => {}
+        }
+        let (since, pauses) = self.pauses.get_or_insert_with(|| {
+            let pauses = ExponentialBuilder::new().with_jitter().with_jitter_seed(seed);
+            let pauses = pauses.with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
+            (now, pauses.without_max_times().build())
+        });
+        let left = budget.checked_sub(now - *since).filter(|left| !left.is_zero())?;
+        Some(pauses.next()?.min(left))
+    }
+
+    /// Whether the call keeps losing the key to other writers.
+    pub(crate) fn wants_a_turn(&self) -> bool {
+        self.refusals >= REFUSALS_BEFORE_A_TURN
+    }
+}

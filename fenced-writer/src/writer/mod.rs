@@ -1,0 +1,111 @@
+//! The async shell around the cores.
+
+mod builder;
+mod cache;
+mod calls;
+mod commit;
+mod read;
+mod service;
+mod stats;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+pub use builder::Builder;
+pub use stats::Stats;
+
+use self::cache::Cache;
+use self::stats::Counters;
+use crate::codec::Value;
+use crate::decide::{Rules, Stamp};
+use crate::store::Store;
+use crate::{CommitId, Context, Lanes, Receipt, WriteLayer};
+
+/// Applies each input to its key's state exactly once, durably and in order.
+///
+/// `St` is the store, `S` the state, `I` the input and `O` the outcome. The writer is a handle:
+/// clones share one cache. It is a tower service of one key's batch, and of a `Vec` of those;
+/// [`into_lanes`](Self::into_lanes) puts the usual layer in front. Any number of writers, in any
+/// number of processes, may write the same keys.
+pub struct FencedWriter<St, S, I, O>(Arc<Shared<St, S, I, O>>);
+
+struct Shared<St, S, I, O> {
+    store: St,
+    rules: Rules<S, I, O>,
+    cache: Cache,
+    settings: Settings,
+    /// Steps once for each random number.
+    random: AtomicU64,
+    counters: Counters,
+}
+
+struct Settings {
+    store_timeout: Duration,
+    retry_budget: Duration,
+    clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
+}
+
+impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O> {
+    /// A writer with default settings. Each key's state starts as `S::default()`.
+    ///
+    /// `step` must be pure: it may run several times for one input, and only one run counts.
+    /// Whatever it returns is the input's outcome, and whatever it leaves in the state stays, so
+    /// it should check before it changes anything.
+    pub fn new(store: St, step: impl Fn(&mut S, &I, Context) -> O + Send + Sync + 'static) -> Self {
+        Self::builder(store, step).build().expect("the default settings are valid")
+    }
+
+    /// As [`new`](Self::new), with settings.
+    pub fn builder(
+        store: St,
+        step: impl Fn(&mut S, &I, Context) -> O + Send + Sync + 'static,
+    ) -> Builder<St, S, I, O> {
+        Builder::new(store, Rules { step: Box::new(step), schema: Default::default() })
+    }
+
+    /// Puts a default [`WriteLayer`] in front, which batches the concurrent writes of each key.
+    pub fn into_lanes(self) -> Lanes<I, Receipt<I, O>> {
+        WriteLayer::default().layer(self)
+    }
+}
+
+impl<St, S, I, O> FencedWriter<St, S, I, O> {
+    /// The store.
+    pub fn store(&self) -> &St {
+        &self.0.store
+    }
+
+    /// The time by the writer's [clock](Builder::clock).
+    pub fn now(&self) -> SystemTime {
+        (self.0.settings.clock)()
+    }
+
+    /// The next of the writer's random numbers, so that jitter in code built on the writer
+    /// follows its [seed](Builder::seed) too.
+    pub fn random(&self) -> u64 {
+        fastrand::Rng::with_seed(self.0.random.fetch_add(1, Ordering::Relaxed)).u64(..)
+    }
+
+    /// What the writer and its clones have done so far.
+    pub fn stats(&self) -> Stats {
+        self.0.counters.read()
+    }
+
+    fn stamp(&self) -> Stamp {
+        Stamp { commit: CommitId(self.random()), now: self.now().into() }
+    }
+}
+
+impl<St, S, I, O> Clone for FencedWriter<St, S, I, O> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<St, S, I, O> fmt::Debug for FencedWriter<St, S, I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FencedWriter").field("stats", &self.stats()).finish_non_exhaustive()
+    }
+}
