@@ -1,0 +1,129 @@
+//! The operating system's files.
+
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+
+use super::{Access, Directory, Disk, File};
+
+/// The operating system's file system: the default [`Disk`]. Its calls block.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OsDisk;
+
+#[async_trait]
+impl Disk for OsDisk {
+    fn blocks(&self) -> bool {
+        true
+    }
+
+    async fn lock(&self, path: &Path, create: bool) -> io::Result<Box<dyn Directory>> {
+        // The process may change its working directory while the log is open.
+        let path = std::path::absolute(path)?;
+        if create {
+            create_durably(&path)?;
+        }
+        let lock = options(Access::Create).open(path.join("lock"))?;
+        lock.try_lock()?;
+        let entries = cfg!(unix).then(|| fs::File::open(&path)).transpose()?;
+        Ok(Box::new(OsDirectory { path, lock, entries }))
+    }
+}
+
+fn create_durably(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent() else { return Ok(()) };
+    if !parent.is_dir() {
+        create_durably(parent)?;
+    }
+    fs::create_dir_all(path)?;
+    // Also when it was there already, since whoever made it may have died before this sync.
+    match cfg!(unix).then(|| fs::File::open(parent)) {
+        // A service is often given a directory inside one that it may not read.
+        Some(Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        Some(parent) => parent?.sync_all(),
+        None => Ok(()),
+    }
+}
+
+fn options(access: Access) -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(access != Access::Read).create(access == Access::Create);
+    options
+}
+
+#[derive(Debug)]
+struct OsDirectory {
+    path: PathBuf,
+    lock: fs::File,
+    /// Windows cannot sync a directory; NTFS journals its entries.
+    entries: Option<fs::File>,
+}
+
+#[async_trait]
+impl Directory for OsDirectory {
+    async fn list(&self) -> io::Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        fs::read_dir(&self.path)?.map(|entry| entry.map(name)).collect()
+    }
+
+    async fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn File>> {
+        Ok(Box::new(OsFile(options(access).open(self.path.join(name))?)))
+    }
+
+    async fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
+    }
+
+    async fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path.join(name))
+    }
+
+    async fn sync(&self) -> io::Result<()> {
+        self.entries.as_ref().map_or(Ok(()), fs::File::sync_all)
+    }
+
+    async fn free_space(&self) -> io::Result<u64> {
+        fs4::available_space(&self.path)
+    }
+
+    async fn unlock(&self) {
+        // If this fails, closing the descriptor releases the lock a little later.
+        let _ = self.lock.unlock();
+    }
+}
+
+impl Drop for OsDirectory {
+    /// A child process that is being spawned shares the descriptor, so closing it is not enough.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
+}
+
+#[derive(Debug)]
+struct OsFile(fs::File);
+
+#[async_trait]
+impl File for OsFile {
+    async fn size(&mut self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+
+    async fn read_at(&mut self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+        #[cfg(unix)]
+        return std::os::unix::fs::FileExt::read_at(&self.0, buffer, position);
+        #[cfg(windows)]
+        return std::os::windows::fs::FileExt::seek_read(&self.0, buffer, position);
+    }
+
+    async fn write_at(&mut self, bytes: &[u8], position: u64) -> io::Result<usize> {
+        #[cfg(unix)]
+        return std::os::unix::fs::FileExt::write_at(&self.0, bytes, position);
+        #[cfg(windows)]
+        return std::os::windows::fs::FileExt::seek_write(&self.0, bytes, position);
+    }
+
+    async fn sync(&mut self) -> io::Result<()> {
+        self.0.sync_data()
+    }
+}
