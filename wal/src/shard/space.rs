@@ -3,6 +3,9 @@
 //! Overwriting blocks that exist cannot run out of space, and its sync has no metadata to write.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::keeper::Keeper;
 use super::segments::open_writers;
@@ -18,6 +21,8 @@ const FIRST_SEGMENT_BYTES: u64 = 64 << 10;
 /// Zeros are synced this many at a time, so that no flush or acknowledgement waits long for them.
 const STEP_BYTES: u64 = 4 << 20;
 const MAX_SPARES: usize = 4;
+/// If segments last this long, starting one costs next to nothing, and they are large enough.
+const LONG_ENOUGH: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Default)]
 pub(crate) struct Space {
@@ -26,6 +31,7 @@ pub(crate) struct Space {
     building: Option<Building>,
     /// The last attempt failed, so the next waits until an append needs it or a file is freed.
     starved: bool,
+    last_published: Option<Instant>,
 }
 
 /// A segment that should be made, or made larger while it is still empty.
@@ -88,7 +94,10 @@ impl State {
         }
         let largest = self.settings.segment_bytes - self.settings.segment_bytes % BLOCK_BYTES;
         let parked = self.admission.parked_sizes().take(1 << 16).sum();
-        let usual = (2 * room.here).max(parked).max(FIRST_SEGMENT_BYTES).min(largest);
+        let lasted = space.last_published.is_some_and(|at| at.elapsed() >= LONG_ENOUGH);
+        let spare = space.spares.last().filter(|_| lasted).map(|(_, size)| *size);
+        let usual =
+            spare.unwrap_or(2 * room.here).max(parked).max(FIRST_SEGMENT_BYTES).min(largest);
         let goal = usual.next_multiple_of(BLOCK_BYTES).max(need.unwrap_or(0));
         Some(Want { number, is_live, need, goal })
     }
@@ -190,6 +199,7 @@ impl Keeper {
             self.save(shared, 1).await?;
         }
         self.space.starved = false;
+        self.space.last_published = Some(Instant::now());
         shared.update(|state| {
             match state.segments.get_mut(want.number) {
                 Some(grown) => grown.size = new.size,
