@@ -33,3 +33,7 @@ pub use memory::MemoryStore;
 pub use retention::Retention;
 pub use schema::OlderState;
 pub use writer::{Builder, FencedWriter, Stats};
+
+#[cfg(all(doctest, feature = "test-util"))]
+#[doc = include_str!("../../docs/writers.md")]
+struct WritersPage;

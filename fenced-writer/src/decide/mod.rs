@@ -3,6 +3,8 @@
 mod deletion;
 mod doubt;
 mod fold;
+#[cfg(test)]
+mod model;
 mod retry;
 mod round;
 

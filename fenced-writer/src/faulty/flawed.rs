@@ -22,6 +22,8 @@ pub enum Flaw {
     CheckThenWrite,
     /// Ids are neither refused nor found.
     NoDedup,
+    /// Ids are found, but a commit with a known one is not refused.
+    TakesKnownIds,
     /// Keys are cut to 255 bytes.
     ShortKeys,
     /// Keys end at a NUL.
@@ -47,7 +49,7 @@ impl Flaw {
                     entry.id = [entry.id.as_bytes(), &entry.position.to_le_bytes()].concat().into();
                 }
             }
-            Self::ShortKeys | Self::NulEndsKeys => {}
+            Self::TakesKnownIds | Self::ShortKeys | Self::NulEndsKeys => {}
         }
         commit
     }
@@ -77,12 +79,6 @@ impl<St> FlawedStore<St> {
     }
 }
 
-impl<St: Store> FlawedStore<St> {
-    async fn fence(&self, key: &Key) -> Result<Fence, StoreError> {
-        Ok(self.load(key, &[]).await?.record.extent.fence)
-    }
-}
-
 impl<St: Store> Store for FlawedStore<St> {
     async fn load(&self, key: &Key, ids: &[InputId]) -> Result<Loaded, StoreError> {
         self.inner.load(&self.flaw.key(key), ids).await
@@ -90,11 +86,16 @@ impl<St: Store> Store for FlawedStore<St> {
 
     async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
         if self.flaw == Flaw::CheckThenWrite {
-            commit.check(self.fence(&commit.key).await?, |_| false)?;
+            commit.check(self.load(&commit.key, &[]).await?.record.extent.fence, |_| false)?;
             tokio::task::yield_now().await;
         }
-        let stored = self.fence(&commit.key).await?;
-        self.inner.commit(self.flaw.weaken(commit, stored)).await
+        let ids: Vec<InputId> = commit.entries.iter().map(|entry| entry.id.clone()).collect();
+        let stored = self.load(&commit.key, &ids).await?;
+        let flaw = match self.flaw {
+            Flaw::TakesKnownIds if !stored.entries.is_empty() => Flaw::NoDedup,
+            flaw => flaw,
+        };
+        self.inner.commit(flaw.weaken(commit, stored.record.extent.fence)).await
     }
 
     async fn read(&self, key: &Key, from: u64, limit: usize) -> Result<Loaded, StoreError> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use self::log::Log;
+pub(crate) use self::log::Log;
 use crate::limits::PAGE_BYTES;
 use crate::store::{Catalog, Commit, Expiry, Loaded, Pending, Pruned, Registry, Store, StoreError};
 use crate::{Fence, InputId, Key};

@@ -1,0 +1,138 @@
+//! Retention and deletion.
+
+use std::time::Duration;
+
+use fenced_writer::faulty::{Call, Fault};
+use fenced_writer::{Error, Retention, Write};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::harness::Got::{New, Replay};
+use crate::harness::*;
+
+#[tokio::test(start_paused = true)]
+async fn ids_are_remembered_as_long_as_their_entries_and_the_state_stays() {
+    let store = store();
+    let (writer, retention) = (accounts(&store), Retention::by_age(10 * SECOND).unwrap());
+    got(send(&writer, "old", 1).await);
+    sleep(6 * SECOND).await;
+    got(send(&writer, "young", 2).await);
+    sleep(6 * SECOND).await;
+    assert_eq!(writer.prune(retention).await.unwrap(), 1);
+
+    let error = writer.entries(KEY, 0, 10).await.unwrap_err();
+    assert_eq!(error.to_string(), "the entries before position 1 are no longer retained");
+    assert_eq!(got(send(&writer, "old", 1).await), New(2, Ok(4)));
+    assert_eq!(writer.stats().refusals, 0, "pruning does not move the fence");
+    assert_eq!(got(send(&writer, "young", 2).await), Replay(1, Ok(3)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_minimum_age_outranks_the_count() {
+    let writer = accounts(&store());
+    let retention = Retention::by_count(1, 10 * SECOND).unwrap();
+    fill(&writer, [("a", 1), ("b", 1), ("c", 1)]).await;
+    assert_eq!(writer.prune(retention).await.unwrap(), 0);
+    sleep(11 * SECOND).await;
+    let or_old = retention.and_by_age(20 * SECOND).unwrap();
+    assert_eq!(writer.prune(or_old).await.unwrap(), 2);
+    sleep(10 * SECOND).await;
+    assert_eq!(writer.prune(retention).await.unwrap(), 0);
+    assert_eq!(writer.prune(or_old).await.unwrap(), 1);
+    assert_eq!(writer.state(KEY).await.unwrap(), Some(3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_background_task_reaches_every_key_outlives_a_failure_and_stops() {
+    let store = store();
+    let (writer, stop) = (accounts(&store), CancellationToken::new());
+    for key in 0..600_u64 {
+        writer.write(key.into(), vec![Write::new(key, "a", 1)]).await;
+    }
+    store.script(Call::Write, [Fault::Broken]);
+    let task =
+        tokio::spawn(writer.prune_until(Retention::by_age(4 * SECOND).unwrap(), stop.clone()));
+    sleep(6 * SECOND).await;
+    for key in 0..600_u64 {
+        assert_eq!(writer.extent(key).await.unwrap().floor.length, 1);
+    }
+    stop.cancel();
+    task.await.unwrap();
+}
+
+#[tokio::test]
+async fn extreme_retentions_work_or_are_refused_by_name() {
+    let refusal = |retention: Result<Retention, Error>| retention.unwrap_err().to_string();
+    assert!(refusal(Retention::by_age(Duration::ZERO)).contains("max_age"));
+    assert!(refusal(Retention::by_count(5, Duration::ZERO)).contains("min_age"));
+    assert!(
+        refusal(Retention::by_count(5, SECOND).unwrap().and_by_age(SECOND / 2)).contains("min_age")
+    );
+    let writer = accounts(&store());
+    got(send(&writer, "a", 1).await);
+    for retention in [Retention::by_age(Duration::MAX), Retention::by_count(u64::MAX, SECOND)] {
+        assert_eq!(writer.prune(retention.unwrap()).await.unwrap(), 0);
+    }
+}
+
+#[tokio::test]
+async fn a_deleted_key_starts_afresh_past_its_old_positions() {
+    let store = store();
+    let (writer, stale) = (accounts(&store), accounts(&store));
+    assert!(!writer.delete(KEY).await.unwrap());
+    got(send(&stale, "a", 100).await);
+    assert!(writer.delete(KEY).await.unwrap());
+    assert!(!writer.delete(KEY).await.unwrap());
+    assert_eq!(writer.state(KEY).await.unwrap(), None);
+    assert_eq!(writer.keys(None, 1).await.unwrap(), []);
+    assert_fails!(writer.entries(KEY, 0, 1).await, Error::NotRetained { .. });
+    assert_eq!(got(send(&stale, "a", 1).await), New(2, Ok(1)), "the cached 100 is gone");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_commit_cannot_bring_a_deleted_key_back() {
+    let store = store();
+    let (writer, slow) = (accounts(&store), builder(&store).retry_budget(Duration::ZERO));
+    store.script(Call::Commit, [Fault::Late(SECOND)]);
+    assert_fails!(send(&slow.build().unwrap(), "late create", 1).await, Error::Unknown(_));
+    got(send(&writer, "a", 1).await);
+    writer.delete(KEY).await.unwrap();
+    sleep(2 * SECOND).await;
+    assert_eq!(writer.state(KEY).await.unwrap(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_cannot_bring_a_deleted_key_back() {
+    for fault in [Fault::AnswerLost, Fault::Echoed] {
+        let store = store();
+        let (writer, other) = (accounts(&store), accounts(store.inner()));
+        store.script(Call::Commit, [fault]);
+        store.script(Call::Load, [Fault::None, Fault::Throttled]);
+        let (answer, deleted) = tokio::join!(biased; send(&writer, "a", 1), other.delete(KEY));
+        assert!(deleted.unwrap());
+        assert_fails!(answer, Error::Unknown(_));
+        assert_eq!(writer.state(KEY).await.unwrap(), None);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retried_deletion_spares_the_keys_next_life() {
+    let store = store();
+    let (writer, other) = (accounts(&store), accounts(store.inner()));
+    got(send(&other, "a", 1).await);
+    store.script(Call::Commit, [Fault::AnswerLost]);
+    let (deleted, reborn) = tokio::join!(biased; writer.delete(KEY), send(&other, "b", 7));
+    assert!(deleted.unwrap());
+    assert_eq!(got(reborn), New(2, Ok(7)));
+    assert_eq!(writer.state(KEY).await.unwrap(), Some(7));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_deletion_says_whether_it_may_have_happened() {
+    let store = store();
+    let writer = accounts(&store);
+    got(send(&writer, "a", 1).await);
+    store.script(Call::Commit, [Fault::Broken, Fault::RequestLost, Fault::Broken]);
+    assert_fails!(writer.delete(KEY).await, Error::Failed(_));
+    assert_fails!(writer.delete(KEY).await, Error::Unknown(_));
+}
