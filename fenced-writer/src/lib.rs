@@ -30,6 +30,8 @@ pub use ferry_perkey::{Batch, PerKeyLayer};
 pub use key::{InputId, Key};
 pub use lanes::{Lanes, Submitted, WriteLayer};
 pub use memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 pub use retention::Retention;
 pub use schema::OlderState;
 pub use writer::{Builder, FencedWriter, Stats};

@@ -2,4 +2,6 @@
 
 pub mod history;
 pub mod model;
+#[cfg(unix)]
+pub mod postgres;
 pub mod seeds;

@@ -1,0 +1,133 @@
+//! The pool, and the terms on which each transaction runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deadpool_postgres::Pool;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_postgres::Row;
+
+use super::call::Call;
+use super::failure::Failure;
+use super::transaction::Transaction;
+
+/// How long a statement that many keys share waits for one key's lock.
+const SHARED_LOCK_WAIT: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub(super) struct Database {
+    pub(super) pool: Pool,
+    /// Quoted.
+    pub(super) schema: String,
+    pub(super) timeout: Duration,
+    /// Transactions that may stay open for long get a share of the pool each, so that neither a
+    /// queue for locks nor a slow view can leave the shared statements without a connection.
+    waiters: Arc<Semaphore>,
+    views: Arc<Semaphore>,
+}
+
+/// What a transaction is for, which decides how long it waits for a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// One statement for many callers.
+    Shared,
+    /// One caller's statement.
+    Alone,
+    /// A turn at a contended key.
+    Turn,
+    /// The user's statements, for many callers.
+    SharedSql,
+    /// The user's statements, for one.
+    AloneSql,
+}
+
+/// Whether a transaction's success must mean that it is on disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Durability {
+    Synced,
+    /// For reads, and for writes that a crash may lose.
+    Unsynced,
+}
+
+impl Database {
+    pub(super) fn new(pool: Pool, schema: String, timeout: Duration) -> Arc<Self> {
+        let share = || Arc::new(Semaphore::new((pool.status().max_size / 3).max(1)));
+        Arc::new(Self { waiters: share(), views: share(), pool, schema, timeout })
+    }
+
+    /// Runs one call as a transaction of its own, in one round trip.
+    pub(super) async fn run(
+        self: &Arc<Self>,
+        purpose: Purpose,
+        durability: Durability,
+        call: Call<'_>,
+    ) -> Result<Vec<Row>, Failure> {
+        self.transaction(purpose, durability).await?.commit_after(call).await
+    }
+
+    /// Takes a connection. The transaction begins with its first call.
+    pub(super) async fn transaction(
+        self: &Arc<Self>,
+        purpose: Purpose,
+        durability: Durability,
+    ) -> Result<Transaction, Failure> {
+        let share = match purpose {
+            Purpose::Shared => None,
+            Purpose::Alone | Purpose::Turn => Some(&self.waiters),
+            Purpose::SharedSql | Purpose::AloneSql => Some(&self.views),
+        };
+        let connect = async {
+            let permit = match share {
+                Some(share) => Arc::clone(share).acquire_owned().await.ok(),
+                None => None,
+            };
+            // Boxed, since connecting would make the future of every call large.
+            let connection = Box::pin(self.pool.get()).await.map_err(Failure::Pool)?;
+            let begin = self.begin(purpose, durability);
+            Ok(Transaction::new(Arc::clone(self), connection, permit, begin))
+        };
+        timeout(self.timeout, connect).await.unwrap_or(Err(Failure::NoConnection(self.timeout)))
+    }
+
+    /// Closes the idle connections. Whatever silenced one has probably silenced these too, and each
+    /// would cost a timeout to find out.
+    pub(super) fn distrust_idle_connections(&self) {
+        self.pool.retain(|_, _| false);
+    }
+
+    /// Every setting is local to the transaction, so nothing depends on the server's defaults and
+    /// nothing stays on a connection. The server's own timeouts free the locks of a client that has
+    /// stalled or vanished.
+    fn begin(&self, purpose: Purpose, durability: Durability) -> String {
+        let millis = |time: Duration| time.as_millis().max(1);
+        let lock = match purpose {
+            Purpose::Shared | Purpose::SharedSql => SHARED_LOCK_WAIT.min(self.timeout / 4),
+            Purpose::Alone | Purpose::Turn | Purpose::AloneSql => self.timeout / 4,
+        };
+        let sync = match durability {
+            // Any setting but `off` waits for the disk, and says what the owner wants of standbys.
+            Durability::Synced => {
+                "SELECT set_config('synchronous_commit', \
+                 replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
+            }
+            Durability::Unsynced => "SET LOCAL synchronous_commit = off",
+        };
+        // The idle timeout does not run while a message is half received.
+        let keepalive = match purpose {
+            Purpose::Shared | Purpose::Alone => "",
+            Purpose::Turn | Purpose::SharedSql | Purpose::AloneSql => {
+                "SET LOCAL tcp_keepalives_idle = 5; SET LOCAL tcp_keepalives_interval = 2; \
+                 SET LOCAL tcp_keepalives_count = 3;"
+            }
+        };
+        format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {}; \
+             SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {}; \
+             {keepalive} {sync}",
+            millis(lock),
+            millis(self.timeout),
+            millis(self.timeout / 2),
+        )
+    }
+}

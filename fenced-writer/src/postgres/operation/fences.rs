@@ -1,0 +1,99 @@
+//! Reading the fences of a view over the user's tables, and moving them along with the user's SQL.
+//! All the operations of a batch belong to one view.
+
+use std::sync::Arc;
+
+use tokio_postgres::Row;
+
+use super::{Operation, ROW_WEIGHT, keys, owner_of};
+use crate::postgres::call::{Call, fence_at};
+use crate::postgres::database::{Database, Durability, Purpose};
+use crate::postgres::failure::Failure;
+use crate::postgres::statements::Sql;
+use crate::store::Table;
+use crate::{Fence, Key};
+
+pub(in crate::postgres) struct ReadFence {
+    pub(in crate::postgres) view: Table,
+    pub(in crate::postgres) key: Key,
+}
+
+impl Operation for ReadFence {
+    type Output = Fence;
+
+    const NAME: &str = "postgres_fence";
+    const DURABILITY: Durability = Durability::Unsynced;
+    const LOCKS: bool = false;
+
+    fn subject(&self) -> (&str, &str) {
+        (&self.key, &self.view)
+    }
+
+    fn call(reads: &[Self]) -> Call<'_> {
+        Call::to("read_fences").value(reads[0].view.as_bytes()).array(keys(reads))
+    }
+
+    fn outputs(reads: &[Self], rows: &[Row]) -> Vec<Fence> {
+        let mut fences = vec![Fence::START; reads.len()];
+        for row in rows {
+            fences[owner_of(row)] = fence_at(row, 1, 2);
+        }
+        fences
+    }
+}
+
+pub(in crate::postgres) struct MoveFence {
+    pub(in crate::postgres) view: Table,
+    pub(in crate::postgres) key: Key,
+    pub(in crate::postgres) expected: Fence,
+    pub(in crate::postgres) to: Fence,
+    pub(in crate::postgres) sql: Sql,
+}
+
+impl Operation for MoveFence {
+    /// Whether the fence moved and the SQL ran.
+    type Output = bool;
+
+    const NAME: &str = "postgres_sql";
+    const DURABILITY: Durability = Durability::Synced;
+    const LOCKS: bool = true;
+    // The server runs a view's batches one at a time.
+    const IN_FLIGHT: usize = 2;
+
+    fn subject(&self) -> (&str, &str) {
+        (&self.key, &self.view)
+    }
+
+    fn weight(&self) -> usize {
+        (1 + self.sql.len()) * 8 * ROW_WEIGHT
+    }
+
+    fn call(moves: &[Self]) -> Call<'_> {
+        Call::to("move_fences")
+            .value(moves[0].view.as_bytes())
+            .array(keys(moves))
+            .fences(moves.iter().map(|step| step.expected))
+            .fences(moves.iter().map(|step| step.to))
+    }
+
+    fn outputs(_: &[Self], rows: &[Row]) -> Vec<bool> {
+        rows[0].get(0)
+    }
+
+    async fn run(
+        moves: &[Self],
+        database: &Arc<Database>,
+        purpose: Purpose,
+    ) -> Result<Vec<bool>, Failure> {
+        let purpose =
+            if purpose == Purpose::Shared { Purpose::SharedSql } else { Purpose::AloneSql };
+        let transaction = database.transaction(purpose, Self::DURABILITY).await?;
+        let (transaction, rows) = transaction.call(Self::call(moves)).await?;
+        let moved = Self::outputs(moves, &rows);
+        let scripts =
+            moves.iter().zip(&moved).filter_map(|(step, moved)| moved.then_some(&step.sql));
+        let scripts = Vec::from_iter(scripts);
+        transaction.commit_after_sql(&scripts).await?;
+        Ok(moved)
+    }
+}

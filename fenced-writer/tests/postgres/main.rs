@@ -1,0 +1,6 @@
+//! The PostgreSQL store against real servers. Run with `--features postgres -- --ignored`.
+
+#![cfg(all(unix, feature = "postgres"))]
+
+mod contract;
+mod harness;
