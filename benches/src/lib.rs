@@ -5,6 +5,7 @@
 mod case;
 pub mod comparison;
 pub mod drive;
+pub mod report;
 mod rows;
 
 pub use case::{Case, Figure, Side};

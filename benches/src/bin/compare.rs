@@ -1,11 +1,12 @@
 //! Measures Ferry beside its peers.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use ferry_benches::Case;
 use ferry_benches::comparison::Comparison;
+use ferry_benches::{Case, report};
 
 /// Measures Ferry beside its peers: sides interleaved, medians, a higher ratio better.
 #[derive(Parser)]
@@ -28,6 +29,9 @@ struct Args {
     /// Print every run to standard error.
     #[arg(long)]
     verbose: bool,
+    /// Write the figures into this page, and its chart beside it.
+    #[arg(long, value_name = "PAGE", conflicts_with_all = ["alone", "rounds", "window"])]
+    publish: Option<PathBuf>,
 }
 
 fn main() -> ExitCode {
@@ -49,6 +53,12 @@ fn main() -> ExitCode {
             }
         });
         println!("{}", if args.json { json(&case, &comparison) } else { text(&case, &comparison) });
+        if let Some(page) = &args.publish
+            && let Err(error) = report::publish(page, &case, &comparison)
+        {
+            eprintln!("cannot write the figures: {error}");
+            return ExitCode::FAILURE;
+        }
     }
     ExitCode::SUCCESS
 }
