@@ -12,6 +12,8 @@ mod lanes;
 mod postgres;
 #[cfg(feature = "wal")]
 mod wal;
+#[cfg(feature = "writer")]
+mod writer;
 
 pub(crate) const ALL: &[fn() -> Vec<crate::Case>] = &[
     #[cfg(feature = "batch")]
@@ -20,6 +22,8 @@ pub(crate) const ALL: &[fn() -> Vec<crate::Case>] = &[
     lanes::cases,
     #[cfg(feature = "wal")]
     wal::cases,
+    #[cfg(feature = "writer")]
+    writer::cases,
     #[cfg(feature = "embedded")]
     embedded::cases,
     #[cfg(feature = "postgres")]
