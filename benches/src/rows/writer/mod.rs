@@ -12,14 +12,16 @@ const CALLERS: usize = 1024;
 
 pub(super) fn cases() -> Vec<Case> {
     let fold = |name: &str, keys, input_bytes, state_bytes| {
-        Case::new("writer/fold", name, WINDOW, move |window| fold(window, keys, input_bytes, state_bytes))
+        Case::new("writer/fold", name, WINDOW, move |window| {
+            fold(window, keys, input_bytes, state_bytes)
+        })
     };
     vec![
-        fold("1 key", 1, 0, 0),
-        fold("100,000 keys", 100_000, 0, 0),
-        fold("1,000,000 keys", 1_000_000, 0, 0),
-        fold("16 keys, 64 KiB inputs", 16, 64 << 10, 0),
-        fold("16 keys, 64 KiB states", 16, 0, 64 << 10),
+        fold("1 key", 1, 8, 8),
+        fold("100,000 keys", 100_000, 8, 8),
+        fold("1,000,000 keys", 1_000_000, 8, 8),
+        fold("16 keys, 64 KiB inputs", 16, 64 << 10, 8),
+        fold("16 keys, 64 KiB states", 16, 8, 64 << 10),
         Case::new("writer/replay", "16 keys, memory store", WINDOW, replay),
     ]
 }
