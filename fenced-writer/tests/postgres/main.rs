@@ -3,4 +3,9 @@
 #![cfg(all(unix, feature = "postgres"))]
 
 mod contract;
+mod faults;
+mod growth;
 mod harness;
+mod neighbours;
+mod setup;
+mod tls;

@@ -34,7 +34,7 @@ pub(super) trait Operation: Sized + Send + Sync + 'static {
     /// Whether it locks its subject, so that a statement may hold only one for each.
     const LOCKS: bool;
     /// How many shared statements of this kind one process runs at once.
-    const IN_FLIGHT: usize = 4;
+    const IN_FLIGHT: usize = 3;
 
     /// Its key and its view table, if any. Statements are sorted by this.
     fn subject(&self) -> (&str, &str);

@@ -7,6 +7,7 @@ mod url;
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, Pool, Runtime};
+use tower::BoxError;
 
 use self::schema::Schema;
 use super::PostgresStore;
@@ -135,6 +136,15 @@ impl ConnectError {
     }
 
     fn connection(failure: Failure) -> Self {
-        Self::Connection(std::sync::Arc::new(failure))
+        let cause = failure.to_string();
+        // Other clients check nothing under `sslmode=require`, so this can come as a surprise.
+        let advice = match cause.contains("invalid peer certificate") {
+            true => {
+                "; name the provider's certificate authority with sslrootcert=FILE, and add \
+                 sslmode=verify-ca if the certificate is for another host name"
+            }
+            false => "",
+        };
+        Self::Connection(BoxError::from(cause + advice).into())
     }
 }

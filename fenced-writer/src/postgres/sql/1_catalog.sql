@@ -126,7 +126,7 @@ BEGIN
     INTO raised, removed FROM updated;
 
     DELETE FROM entries e USING unnest(raised) n
-    WHERE e.key BETWEEN due_keys[n] AND due_keys[n]
+    WHERE e.key = ANY (ARRAY[due_keys[n]])
         AND e.position >= starts[n] AND e.position < stops[n];
     more := budget = 0 OR cardinality(raised) < cardinality(due_keys);
 END $$;

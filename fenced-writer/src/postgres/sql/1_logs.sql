@@ -5,6 +5,7 @@
 -- only one possible plan under the settings that its function carries:
 --   * a subquery with LIMIT or OFFSET runs once for each operation;
 --   * `key BETWEEN k AND k` does the same for an UPDATE, where `=` would allow a scan of the table;
+--   * so does `key = ANY (ARRAY[k])`, which also lets an index's later columns narrow the search;
 --   * `id BETWEEN i AND i ORDER BY id` can only be answered by the index on ids.
 
 -- Returns each key's record, as a row without a position, and the entries asked for by range or id.

@@ -64,7 +64,7 @@ BEGIN
     UPDATE view_rows v SET length = lengths[i], commit_id = commit_ids[i], value = row_values[i]
     FROM generate_subscripts(indexes, 1) i
     WHERE accepted[i] AND expected_lengths[i] <> -1
-        AND v.key BETWEEN keys[row_operations[i]] AND keys[row_operations[i]]
+        AND v.key = ANY (ARRAY[keys[row_operations[i]]])
         AND v.view_table = view_tables[row_operations[i]] AND v.index = indexes[i];
     RETURN accepted;
 END $$;

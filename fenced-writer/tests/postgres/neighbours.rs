@@ -1,0 +1,151 @@
+//! Many keys in one statement, and what one key's trouble does to the others.
+
+use std::time::Duration;
+
+use fenced_writer::store::{Store, StoreError};
+use fenced_writer::{Fence, FencedWriter, Key, PostgresStore, Write};
+use futures::future::join_all;
+
+use crate::harness::{SERVER, commit, fence, land, patient, store};
+
+async fn create(store: &PostgresStore, keys: u64) -> Vec<Fence> {
+    join_all((0..keys).map(|key| land(store, commit(key, Fence::START, ["first"])))).await
+}
+
+async fn commit_each(store: &PostgresStore, fences: &[Fence]) -> Vec<Result<(), StoreError>> {
+    join_all((0..).zip(fences).map(|(key, fence)| store.commit(commit(key, *fence, ["next"]))))
+        .await
+}
+
+/// Makes the server raise, for each entry whose id is five characters long, that SQLSTATE.
+fn raise_ids_as_errors(schema: &str) {
+    SERVER.sql(&format!(
+        "CREATE FUNCTION {schema}.raise() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            RAISE 'as asked' USING ERRCODE = encode(NEW.id, 'escape'); END $$;
+        CREATE TRIGGER raise BEFORE INSERT ON {schema}.entries FOR EACH ROW
+            WHEN (length(NEW.id) = 5) EXECUTE FUNCTION {schema}.raise()"
+    ));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn concurrent_commits_share_a_few_transactions() {
+    create(&store("sharing").await, 1000).await;
+    let transactions = SERVER.sql("SELECT count(DISTINCT xmin::text) FROM sharing.entries");
+    assert!(transactions.parse::<u32>().unwrap() <= 20, "{transactions}");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_conflict_a_resent_id_and_bad_data_each_fail_alone_and_write_nothing() {
+    let store = store("alone").await;
+    let fences = create(&store, 100).await;
+    SERVER.sql("ALTER TABLE alone.entries ADD CHECK (id <> 'bad')");
+
+    let verdicts = join_all((0..).zip(&fences).map(|(key, fence)| {
+        store.commit(match key {
+            20 => commit(key, fences[21], ["new"]),
+            50 => commit(key, *fence, ["new", "first"]),
+            80 => commit(key, *fence, ["new", "bad"]),
+            _ => commit(key, *fence, ["new", "newer"]),
+        })
+    }))
+    .await;
+
+    for (key, verdict) in (0..).zip(verdicts) {
+        let length = match (key, verdict) {
+            (20 | 50, Err(StoreError::Refused)) => 1,
+            (80, Err(error)) if error.to_string().contains("23514") => 1,
+            (key, Ok(())) if ![20, 50, 80].contains(&key) => 3,
+            other => panic!("{other:?}"),
+        };
+        let log = store.read(&key.into(), 0, 10).await.unwrap();
+        assert_eq!((log.record.extent.fence.length, log.entries.len() as u64), (length, length));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn each_error_code_reaches_its_own_caller_as_the_right_kind() {
+    let store = store("codes").await;
+    raise_ids_as_errors("codes");
+    let kinds = [
+        ("23505 40001 40P01", "Refused"),
+        ("53100 53200 55P03 57P03", "Later"),
+        ("08006 40003 22001 XX000", "Unknown"),
+    ];
+    for (code, kind) in kinds.iter().flat_map(|(all, kind)| all.split(' ').map(move |c| (c, kind)))
+    {
+        let error = store.commit(commit("key", Fence::START, [code])).await.unwrap_err();
+        assert!(format!("{error:?}").starts_with(kind), "{code} gave {error:?}");
+    }
+    assert_eq!(fence(&store, "key").await, Fence::START);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn held_keys_wait_for_the_turns_to_end_while_their_neighbours_go_on() {
+    let (store, rival) = (store("held").await, store("held").await);
+    let fences = create(&store, 40).await;
+    let held = [0, 1, 2, 23];
+    let mut turns = Vec::new();
+    for key in held {
+        turns.push(rival.exclusive(&key.into()).await.unwrap());
+    }
+
+    let send = |(key, fence): (u64, &Fence)| {
+        let (store, commit) = (store.clone(), commit(key, *fence, ["next"]));
+        (key, tokio::spawn(async move { store.commit(commit).await }))
+    };
+    let (waiting, free): (Vec<_>, Vec<_>) =
+        (0..).zip(&fences).map(send).partition(|(key, _)| held.contains(key));
+    for (_, neighbour) in free {
+        neighbour.await.unwrap().unwrap();
+    }
+    assert!(waiting.iter().all(|(_, commit)| !commit.is_finished()));
+
+    land(&turns[3], commit(23, fences[23], ["in turn"])).await;
+    drop(turns);
+    for (key, commit) in waiting {
+        let verdict = commit.await.unwrap();
+        assert!(matches!((key, &verdict), (0..=2, Ok(())) | (23, Err(StoreError::Refused))));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn stores_that_race_for_the_same_keys_leave_one_winner_for_each() {
+    let stores = join_all((0..4).map(|_| store("racing"))).await;
+    let mut fences = vec![Fence::START; 200];
+    for round in 0..2 {
+        let verdicts = join_all(stores.iter().map(|store| commit_each(store, &fences))).await;
+        for key in 0..fences.len() {
+            let won = verdicts.iter().filter(|verdicts| verdicts[key].is_ok()).count();
+            assert_eq!(won, 1 - round, "the second round resends the id");
+            fences[key] = fence(&stores[0], key as u64).await;
+        }
+        let is_clean = |verdict| matches!(verdict, Ok(()) | Err(StoreError::Refused));
+        assert!(verdicts.into_iter().flatten().all(is_clean));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL and pgbouncer"]
+async fn six_unrouted_writers_of_one_key_all_finish_through_a_small_pooler() {
+    let url = SERVER.url_at(SERVER.pgbouncer(3));
+    let writer = async |writer: u64| {
+        let store = patient("unrouted").connect(&url).await.unwrap();
+        let count = |total: &mut u64, _: &(), _| std::mem::replace(total, *total + 1);
+        let fenced = FencedWriter::builder(store, count).retry_budget(Duration::from_secs(120));
+        let lanes = fenced.build().unwrap().into_lanes();
+        let mut outcomes = Vec::new();
+        for n in 0..50 {
+            let write = Write::new(Key::from("hot"), writer * 50 + n, ());
+            outcomes.push(lanes.submit(write).await.unwrap().outcome);
+        }
+        outcomes
+    };
+    let mut outcomes = join_all((0..6).map(writer)).await.concat();
+    outcomes.sort_unstable();
+    assert_eq!(outcomes, Vec::from_iter(0..300));
+}
