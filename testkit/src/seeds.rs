@@ -1,8 +1,9 @@
-//! Seeded searches and the three variables that steer them.
+//! Seeded searches and the variables that steer them.
 //!
 //! | Variable | Effect |
 //! |---|---|
 //! | `FERRY_SAMPLES` | How many seeds a search tries, instead of its own default |
+//! | `FERRY_FIRST_SEED` | Where a search starts (1), so that a long one can be run in parts |
 //! | `FERRY_SEED` | Runs this one seed only |
 //! | `FERRY_TEST_TIMEOUT_SECONDS` | How long one seed may run before it counts as hung (120) |
 
@@ -49,7 +50,10 @@ pub fn timeout() -> Duration {
 fn seeds(default_samples: u64) -> RangeInclusive<u64> {
     match variable("FERRY_SEED") {
         Some(seed) => seed..=seed,
-        None => 1..=variable("FERRY_SAMPLES").unwrap_or(default_samples),
+        None => {
+            let first = variable("FERRY_FIRST_SEED").unwrap_or(1);
+            first..=first + variable("FERRY_SAMPLES").unwrap_or(default_samples) - 1
+        }
     }
 }
 
