@@ -22,7 +22,7 @@ pub(crate) struct ByKey<K, I, R> {
 impl<K, I, R> Routing<I> for ByKey<K, I, R>
 where
     K: Hash + Eq + Clone + Send + 'static,
-    I: 'static,
+    I: Send + 'static,
     R: Ord + Send + 'static,
 {
     type Table = KeyTable<K>;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 use std::task::Waker;
 
-use super::reply::Ticket;
+use super::pages::Callers;
 use super::shell::Parts;
 use super::sync::{AtomicBool, Mutex, Runtime, RuntimeId};
 
@@ -34,7 +34,7 @@ pub(super) struct Seat<P: Parts> {
 /// What a stopping engine takes from a worker without waiting for its task to run.
 pub(super) struct Kit<P: Parts> {
     /// The callers of the batch in flight. Whoever takes these answers them.
-    pub(super) tickets: Vec<Ticket<P::Output, P::Error>>,
+    pub(super) callers: Callers<P::Output, P::Error>,
     /// The worker's clone of the inner service, between calls.
     pub(super) service: Option<P::Service>,
 }
@@ -51,7 +51,7 @@ impl<P: Parts> Crew<P> {
             confinement: Runtime::current().and_then(|runtime| runtime.confinement()),
             waker,
             summoned: AtomicBool::new(false),
-            kit: Mutex::new(Kit { tickets: Vec::new(), service: None }),
+            kit: Mutex::new(Kit { callers: Callers::default(), service: None }),
         });
         self.seats.insert(seat.number, Arc::clone(&seat));
         seat

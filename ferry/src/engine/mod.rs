@@ -7,15 +7,17 @@
 //! | `shell` | Holds the core under one lock, and acts on what it decides |
 //! | `worker`, `crew` | The tasks that make inner calls, and their reuse |
 //! | `timer` | The task that tells the core when a deadline has passed |
-//! | `reply` | How an answer reaches its caller |
+//! | `reply`, `pages` | How an answer reaches its caller |
 //! | `handle` | What users hold, with the inner service's type erased |
 //! | `routing` | What a layer supplies: an input's lane and rank, and a batch's form |
 
 mod core;
 mod crew;
 mod handle;
+mod lock;
 mod macros;
 mod observe;
+mod pages;
 mod panics;
 pub(crate) mod reply;
 mod routing;

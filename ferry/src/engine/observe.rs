@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use tracing::Span;
 use tracing::level_filters::{LevelFilter, STATIC_MAX_LEVEL};
+use tracing::{Span, debug_span};
 
 use super::core::Refusal;
 
@@ -14,10 +14,7 @@ pub(super) struct Observer {
 }
 
 /// What is remembered of a call for observers. Boxed, since most calls have none.
-pub(super) struct Trace {
-    caller: Span,
-    admitted: Option<tokio::time::Instant>,
-}
+pub(super) struct Trace(Box<(Span, Option<tokio::time::Instant>)>);
 
 impl Observer {
     pub(super) fn new(name: Arc<str>) -> Self {
@@ -28,28 +25,29 @@ impl Observer {
         &self.name
     }
 
-    /// Runs in the caller's context.
+    /// The caller's span and the time, as far as anyone wants them. Runs in the caller's context.
     #[inline]
-    pub(super) fn trace(&self) -> Option<Box<Trace>> {
-        let traced =
-            STATIC_MAX_LEVEL >= LevelFilter::DEBUG && LevelFilter::current() >= LevelFilter::DEBUG;
-        let caller = traced.then(Span::current).filter(|span| !span.is_none());
+    pub(super) fn trace(&self) -> Option<Trace> {
         let admitted = self.meters.sample();
-        (caller.is_some() || admitted.is_some())
-            .then(|| Box::new(Trace { caller: caller.unwrap_or_else(Span::none), admitted }))
+        if !is_traced() && admitted.is_none() {
+            return None;
+        }
+        let caller = if is_traced() { Span::current() } else { Span::none() };
+        (!caller.is_none() || admitted.is_some()).then(|| Trace(Box::new((caller, admitted))))
     }
 
     /// A batch leaves. Its span has no parent, since it serves many callers; it follows from each.
-    pub(super) fn sent(&self, size: usize, traces: impl Iterator<Item = Box<Trace>>) -> Span {
-        let span =
-            tracing::debug_span!(target: "ferry", parent: None, "batch", layer = &*self.name, size);
-        for trace in traces {
-            span.follows_from(&trace.caller);
-            if let Some(admitted) = trace.admitted {
-                self.meters.waited(admitted);
-            }
-        }
+    #[inline]
+    pub(super) fn sent(&self, size: usize, traces: &mut Vec<Trace>) -> Option<Span> {
         self.meters.sent(size);
+        let layer = &*self.name;
+        let span =
+            is_traced().then(|| debug_span!(target: "ferry", parent: None, "batch", layer, size));
+        for Trace(trace) in traces.drain(..) {
+            let (caller, admitted) = *trace;
+            span.iter().for_each(|span| _ = span.follows_from(&caller));
+            admitted.into_iter().for_each(|admitted| self.meters.waited(admitted));
+        }
         span
     }
 
@@ -61,6 +59,11 @@ impl Observer {
     pub(super) fn refused(&self, refusal: Refusal) {
         self.meters.refused(refusal);
     }
+}
+
+#[inline]
+fn is_traced() -> bool {
+    STATIC_MAX_LEVEL >= LevelFilter::DEBUG && LevelFilter::current() >= LevelFilter::DEBUG
 }
 
 #[cfg(feature = "metrics")]

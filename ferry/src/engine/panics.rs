@@ -17,7 +17,7 @@ pub(super) fn discard<T>(value: T) {
 }
 
 #[cold]
-pub(super) fn message(panic: Box<dyn Any + Send>) -> Arc<str> {
+fn message(panic: Box<dyn Any + Send>) -> Arc<str> {
     let formatted = panic.downcast_ref::<String>().map(String::as_str);
     formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message").into()
 }

@@ -9,7 +9,7 @@ pub trait Routing<I>: Send + Sync + 'static {
     /// Orders the inputs that wait in one lane, lowest first.
     type Rank: Ord + Send;
     /// A batch, as the inner service takes it.
-    type Request;
+    type Request: Send;
 
     /// The input's key, and its rank if inputs are ranked. Runs outside the engine's lock.
     fn route(&self, input: &I) -> (<Self::Table as Table>::Key, Option<Self::Rank>);
@@ -41,7 +41,7 @@ pub trait Table: Default {
 #[derive(Debug)]
 pub(crate) struct OneLane;
 
-impl<I> Routing<I> for OneLane {
+impl<I: Send> Routing<I> for OneLane {
     type Table = Option<LaneId>;
     type Rank = ();
     type Request = Vec<I>;

@@ -2,8 +2,9 @@
 
 pub(super) use std::sync::atomic::AtomicBool;
 
-pub(super) use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::{Handle, RuntimeFlavor};
+
+pub(super) use super::lock::{Mutex, MutexGuard};
 
 pub(super) type RuntimeId = tokio::runtime::Id;
 

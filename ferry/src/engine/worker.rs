@@ -2,21 +2,19 @@
 
 use std::future::poll_fn;
 use std::mem;
-use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::task::{Poll, Waker};
 
-use futures::FutureExt;
 use tower::Service;
-use tracing::Instrument;
+use tracing::Span;
 
 use super::crew::Seat;
 use super::observe::Trace;
-use super::panics::{self, contain, discard};
-use super::reply::Ticket;
-use super::shell::{Call, Engine, Locked, Parts, TableOf};
+use super::pages::Callers;
+use super::panics::{contain, discard};
+use super::shell::{Call, Engine, Locked, Parts, State, TableOf};
 use super::{LaneId, Routing, Table};
 use crate::Error;
 
@@ -30,9 +28,9 @@ pub(super) fn run<P: Parts>(engine: Arc<Engine<P>>) -> impl Future<Output = ()> 
         engine,
         seat: None,
         duty: Duty::Coming,
-        tickets: Vec::new(),
+        callers: Callers::default(),
         traces: Vec::new(),
-        callers: Vec::new(),
+        wakers: Vec::new(),
     };
     async move {
         let engine = Arc::clone(&worker.engine);
@@ -52,10 +50,9 @@ struct Worker<P: Parts> {
     seat: Option<Arc<Seat<P>>>,
     duty: Duty,
     // Empty between batches, and kept for their capacity.
-    tickets: Vec<Ticket<P::Output, P::Error>>,
-    #[expect(clippy::vec_box, reason = "they come boxed, and are moved under the lock")]
-    traces: Vec<Box<Trace>>,
-    callers: Vec<Waker>,
+    callers: Callers<P::Output, P::Error>,
+    traces: Vec<Trace>,
+    wakers: Vec<Waker>,
 }
 
 /// What the engine believes the worker to be doing.
@@ -86,9 +83,9 @@ impl<P: Parts> Worker<P> {
             if self.duty == Duty::Retired {
                 return;
             }
-            self.tickets.shrink_to(KEPT_CAPACITY);
-            self.traces.shrink_to(KEPT_CAPACITY);
             self.callers.shrink_to(KEPT_CAPACITY);
+            self.traces.shrink_to(KEPT_CAPACITY);
+            self.wakers.shrink_to(KEPT_CAPACITY);
             poll_fn(|_| if seat.summoned.load(Acquire) { Poll::Ready(()) } else { Poll::Pending })
                 .await;
             seat.summoned.store(false, Relaxed);
@@ -99,13 +96,15 @@ impl<P: Parts> Worker<P> {
     /// Readies the inner service, and only then cuts a batch, so that it grows meanwhile.
     async fn serve(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) {
         let mut service = seat.kit.lock().service.take();
-        let ready = guarded::<P, _>(poll_fn(|cx| {
-            if service.is_none() {
-                service.clone_from(&engine.inner.lock());
-            }
-            // With no service the engine has stopped, and is about to wake this task to end it.
-            service.as_mut().map_or(Poll::Pending, |service| service.poll_ready(cx))
-        }));
+        let ready = poll_fn(|cx| {
+            poll_guarded(|| {
+                if service.is_none() {
+                    service = engine.clone_inner();
+                }
+                // Without one the engine has stopped, and is about to wake this task to end it.
+                service.as_mut().map_or(Poll::Pending, |service| service.poll_ready(cx))
+            })
+        });
         let ready = ready.await;
         let Some(Cut { lane, key, inputs }) = self.take(engine, seat) else {
             // Being ready, it may hold capacity that others need.
@@ -113,29 +112,42 @@ impl<P: Parts> Worker<P> {
         };
 
         let size = inputs.len();
-        let span = engine.observer.sent(size, self.traces.drain(..));
-        let mut polls = 0;
-        let outcome = async {
-            let (key, ()) = (key.map_err(Error::Panicked)?, ready?);
-            let service = service.as_mut().expect("it is ready");
-            let call = async {
-                let mut call = pin!({ service.call(P::Routing::request(key, inputs)) });
-                let counted = poll_fn(|cx| {
-                    polls += 1;
-                    call.as_mut().poll(cx)
+        let span = engine.observer.sent(size, &mut self.traces);
+        let mut suspended = false;
+        let outcome = match ready.and(key.map_err(Error::Panicked)) {
+            Ok(key) => {
+                let service = service.as_mut().expect("it is ready");
+                let mut request = Some(P::Routing::request(key, inputs));
+                let mut call = pin!(None);
+                let finished = poll_fn(|cx| {
+                    let _entered = span.as_ref().map(Span::enter);
+                    let polled = poll_guarded(|| {
+                        if let Some(request) = request.take() {
+                            call.set(Some(service.call(request)));
+                        }
+                        call.as_mut().as_pin_mut().expect("just made").poll(cx)
+                    });
+                    suspended |= polled.is_pending();
+                    polled
                 });
-                counted.await
-            };
-            guarded::<P, _>(call).await
+                let outcome = finished.await;
+                // Its `Drop` is the user's code too, and the outcome stands even if that panics.
+                let _ = contain(|| call.set(None));
+                outcome
+            }
+            Err(error) => {
+                discard(inputs);
+                Err(error)
+            }
         };
-        let outcome = outcome.instrument(span).await;
+        drop(span);
         // A service that failed may be broken for good, so the next batch gets a fresh clone.
         if outcome.is_err() {
             discard(service.take());
         }
         self.answer(engine, seat, service, outcome);
 
-        if self.finish(engine, seat, lane, size, polls > 1) {
+        if self.finish(engine, seat, lane, size, suspended) {
             yield_once().await;
             let mut state = engine.state.lock();
             state.core.dismiss();
@@ -148,11 +160,17 @@ impl<P: Parts> Worker<P> {
         let mut state = engine.state.lock();
         let size = state.core.next_batch().map_or(0, |(size, _)| size);
         let mut inputs = Vec::with_capacity(size);
-        let lane = state.core.take(|Call { input, ticket, trace }| {
-            inputs.push(input);
-            self.tickets.push(ticket);
-            self.traces.extend(trace);
-        });
+        let State { core, pages, .. } = &mut *state;
+        let lane = core.take(
+            #[inline(always)]
+            |Call { input, stub, trace }| {
+                inputs.push(input);
+                pages.redeem(stub, &mut self.callers);
+                if let Some(trace) = trace {
+                    self.traces.push(trace);
+                }
+            },
+        );
         let Some(lane) = lane else {
             self.carry_on(engine, seat, state, false);
             return None;
@@ -162,7 +180,7 @@ impl<P: Parts> Worker<P> {
         state.totals.inputs += inputs.len() as u64;
         let key = contain(|| state.core.key(lane).clone());
         // Under the engine's lock, so that `close` finds every caller in the core or in a seat.
-        mem::swap(&mut seat.kit.lock().tickets, &mut self.tickets);
+        mem::swap(&mut seat.kit.lock().callers, &mut self.callers);
         engine.act(state);
         Some(Cut { lane, key, inputs })
     }
@@ -176,26 +194,22 @@ impl<P: Parts> Worker<P> {
         outcome: Outcome<P, Vec<P::Output>>,
     ) {
         let mut kit = seat.kit.lock();
-        mem::swap(&mut kit.tickets, &mut self.tickets);
+        mem::swap(&mut kit.callers, &mut self.callers);
         kit.service = service.take_if(|_| !engine.is_stopped());
         drop(kit);
-        let tickets = self.tickets.drain(..);
         let error = match outcome {
-            Ok(outputs) if outputs.len() == tickets.len() => {
-                let answers = tickets.zip(outputs);
-                return self
-                    .callers
-                    .extend(answers.filter_map(|(to, output)| to.answer(Ok(output))));
+            Ok(outputs) if outputs.len() == self.callers.len() => {
+                return self.callers.answer(outputs.into_iter(), Ok, &mut self.wakers);
             }
             Ok(outputs) => {
                 let error =
-                    Error::WrongOutputCount { inputs: tickets.len(), outputs: outputs.len() };
+                    Error::WrongOutputCount { inputs: self.callers.len(), outputs: outputs.len() };
                 discard(outputs);
                 error
             }
             Err(error) => error,
         };
-        self.callers.extend(tickets.filter_map(|to| to.answer(Err(error.clone()))));
+        self.callers.answer(std::iter::repeat(error), Err, &mut self.wakers);
     }
 
     /// Frees the slot and the lane, and then wakes the callers, so that they find both free.
@@ -216,7 +230,7 @@ impl<P: Parts> Worker<P> {
         // would be several small ones, and costs no timer.
         let gather = size > 1 && state.core.next_batch().is_none_or(|(_, can_grow)| can_grow);
         self.carry_on(engine, seat, state, wanted || gather);
-        self.callers.drain(..).for_each(Waker::wake);
+        self.wakers.drain(..).for_each(Waker::wake);
         // A backend that never suspends must not keep the thread for ever.
         gather || (wanted && !suspended)
     }
@@ -246,10 +260,10 @@ impl<P: Parts> Drop for Worker<P> {
     fn drop(&mut self) {
         if let (Duty::Running(_), Some(seat)) = (self.duty, &self.seat) {
             self.engine.observer.finished();
-            self.tickets.append(&mut seat.kit.lock().tickets);
-            self.tickets.drain(..).for_each(|ticket| ticket.fail(Error::Interrupted));
+            let callers = mem::take(&mut seat.kit.lock().callers);
+            callers.fail(&Error::Interrupted);
         }
-        self.callers.drain(..).for_each(Waker::wake);
+        self.wakers.drain(..).for_each(Waker::wake);
         let mut state = self.engine.state.lock();
         let mut parked = false;
         if let Some(seat) = &self.seat {
@@ -268,13 +282,12 @@ impl<P: Parts> Drop for Worker<P> {
 }
 
 /// Turns the inner service's failure or panic into the error that its callers get.
-fn guarded<P: Parts, T>(
-    work: impl Future<Output = Result<T, P::Error>>,
-) -> impl Future<Output = Outcome<P, T>> {
-    AssertUnwindSafe(work).catch_unwind().map(|caught| match caught {
-        Ok(result) => result.map_err(|error| Error::Failed(Arc::new(error))),
-        Err(panic) => Err(Error::Panicked(panics::message(panic))),
-    })
+#[inline]
+fn poll_guarded<T, E>(poll: impl FnOnce() -> Poll<Result<T, E>>) -> Poll<Result<T, Error<E>>> {
+    match contain(poll) {
+        Ok(polled) => polled.map_err(|error| Error::Failed(Arc::new(error))),
+        Err(message) => Poll::Ready(Err(Error::Panicked(message))),
+    }
 }
 
 /// Goes to the back of the run queue. Tokio's `yield_now` would also wait for the I/O driver.

@@ -67,8 +67,8 @@ fn ours(builder: Builder<Input>, backend: Backend) -> Ferry<Input, u64, Infallib
 }
 
 impl Batcher for Ferry<Input, u64, Infallible> {
-    fn ask(&mut self, input: Input) -> impl Future<Output = u64> + Send {
-        self.submit(input).map(|answer| answer.expect("an output"))
+    async fn ask(&mut self, input: Input) -> u64 {
+        self.submit(input).await.expect("an output")
     }
 }
 

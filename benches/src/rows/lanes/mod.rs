@@ -48,7 +48,7 @@ fn ours() -> PerKey<u32, Input, u64, Infallible> {
 }
 
 impl Batcher for PerKey<u32, Input, u64, Infallible> {
-    fn ask(&mut self, input: Input) -> impl Future<Output = u64> + Send {
-        self.submit(input).map(|answer| answer.expect("an output"))
+    async fn ask(&mut self, input: Input) -> u64 {
+        self.submit(input).await.expect("an output")
     }
 }

@@ -81,6 +81,7 @@ impl<T: Table, R: Ord, P> Lanes<T, R, P> {
         }
     }
 
+    #[inline]
     fn change(&mut self, lane: LaneId, standing: Standing) {
         match std::mem::replace(&mut self.all[lane].standing, standing) {
             Standing::Resting => {}

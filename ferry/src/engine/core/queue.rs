@@ -12,7 +12,7 @@ use super::{Load, Serial, Time};
 pub(super) struct Queue<R, P> {
     /// Sorted by serial. The first is never a gap.
     entries: VecDeque<Entry<P>>,
-    /// May still name inputs that were withdrawn.
+    /// May still name inputs that have left.
     ranks: BTreeSet<(R, Serial)>,
     load: Load,
 }
@@ -61,29 +61,37 @@ impl<R: Ord, P> Queue<R, P> {
     }
 
     /// Removes the next inputs for as long as they keep within `limit`.
+    #[inline]
     pub(super) fn cut(&mut self, limit: Load, mut each: impl FnMut(P)) {
         let mut batch = Load::default();
-        let mut take = |entry: &mut Entry<P>| {
-            let fits = batch.has_space(entry.weight, limit);
-            if let Some(payload) = entry.payload.take_if(|_| fits) {
-                batch = batch.plus(Load::one(entry.weight));
-                each(payload);
-            }
-            entry.payload.is_none()
-        };
-        if self.ranks.is_empty() {
-            while self.entries.front_mut().is_some_and(&mut take) {
-                self.entries.pop_front();
-            }
-        }
-        while let Some(&(_, serial)) = self.ranks.first() {
-            if find(&self.entries, serial).is_some_and(|index| !take(&mut self.entries[index])) {
+        while let Some(index) = self.next() {
+            let entry = &mut self.entries[index];
+            if !batch.has_space(entry.weight, limit) {
                 break;
             }
-            self.ranks.pop_first();
+            batch = batch.plus(Load::one(entry.weight));
+            each(entry.payload.take().expect("the next input is no gap"));
         }
         self.load = self.load.minus(batch);
         self.sweep();
+    }
+
+    /// Where the input that should leave first is.
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        while self.entries.front()?.payload.is_none() {
+            self.entries.pop_front();
+        }
+        if self.ranks.is_empty() { Some(0) } else { self.lowest_rank() }
+    }
+
+    fn lowest_rank(&mut self) -> Option<usize> {
+        loop {
+            if let Some(index) = find(&self.entries, self.ranks.first()?.1) {
+                return Some(index);
+            }
+            self.ranks.pop_first();
+        }
     }
 
     pub(super) fn shrink_to(&mut self, capacity: usize) {

@@ -7,7 +7,7 @@ mod port;
 
 use std::mem;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, PoisonError, Weak};
 
 use smallvec::SmallVec;
 use tokio::sync::{Notify, Semaphore};
@@ -16,8 +16,8 @@ use tower::Service;
 use super::core::Core;
 use super::crew::{Crew, Seat};
 use super::observe::{Observer, Trace};
+use super::pages::{Callers, Pages, Stub};
 use super::panics::discard;
-use super::reply::{Ticket, Tickets};
 use super::sync::{AtomicBool, Mutex, MutexGuard, Runtime};
 use super::timer::{self, Clock, Timer};
 use super::{Plan, Routing, worker};
@@ -57,8 +57,9 @@ pub(super) type Locked<'a, P> = MutexGuard<'a, State<P>>;
 /// One batching service.
 pub(super) struct Engine<P: Parts> {
     pub(super) state: Apart<Mutex<State<P>>>,
-    /// What workers clone. A stopped engine has let go of it.
-    pub(super) inner: Mutex<Option<P::Service>>,
+    /// What workers clone. A stopped engine has let go of it. The user's `Clone` may be slow, and
+    /// need not be thread-safe, so it runs under a lock of its own that parks.
+    inner: Mutex<Option<Arc<std::sync::Mutex<P::Service>>>>,
     pub(super) observer: Observer,
     pub(super) clock: Clock,
     /// Set under the lock; workers read it without.
@@ -89,7 +90,7 @@ pub(super) struct State<P: Parts> {
     pub(super) crew: Crew<P>,
     pub(super) timer: Timer,
     pub(super) totals: Stats,
-    tickets: Tickets<P::Output, P::Error>,
+    pub(super) pages: Pages<P::Output, P::Error>,
     /// Whether a handle waits on `room_eased`.
     room_awaited: bool,
     /// The runtime last seen, for callers who are outside any.
@@ -99,8 +100,8 @@ pub(super) struct State<P: Parts> {
 /// An admitted call.
 pub(super) struct Call<P: Parts> {
     pub(super) input: P::Input,
-    pub(super) ticket: Ticket<P::Output, P::Error>,
-    pub(super) trace: Option<Box<Trace>>,
+    pub(super) stub: Stub,
+    pub(super) trace: Option<Trace>,
 }
 
 /// Something to do once the lock is released.
@@ -124,11 +125,11 @@ impl<P: Parts> Engine<P> {
                 crew: Crew::new(),
                 timer: Timer::Absent,
                 totals: Stats::default(),
-                tickets: Tickets::new(me.clone()),
+                pages: Pages::new(me.clone()),
                 room_awaited: false,
                 home: Runtime::current(),
             })),
-            inner: Mutex::new(Some(inner)),
+            inner: Mutex::new(Some(Arc::new(inner.into()))),
             observer: Observer::new(plan.name.clone()),
             clock: Clock::default(),
             stopped: AtomicBool::new(false),
@@ -151,6 +152,11 @@ impl<P: Parts> Engine<P> {
         let mut state = self.state.lock();
         state.core.tick(now);
         state
+    }
+
+    pub(super) fn clone_inner(&self) -> Option<P::Service> {
+        let inner = self.inner.lock().clone()?;
+        Some(inner.lock().unwrap_or_else(PoisonError::into_inner).clone())
     }
 
     #[inline]
@@ -180,7 +186,7 @@ impl<P: Parts> Engine<P> {
         state.ease(&mut errands);
         let staffed = state.staff(&mut errands, runtime);
         if state.core.is_drained() {
-            self.stop(state, Vec::new());
+            self.stop(state);
         } else {
             drop(state);
         }
@@ -200,33 +206,34 @@ impl<P: Parts> Engine<P> {
     /// Answers all who wait, because the task that they counted on is lost. The engine stays open:
     /// it may outlive one runtime and serve another.
     pub(super) fn abandon(&self, mut state: Locked<'_, P>) {
-        let evicted = state.core.evict();
+        let evicted = state.evict();
         if state.core.is_drained() {
             drop(state);
             // First, since whoever awaits the drain takes everyone for answered.
-            turn_away(evicted, &Error::NoRuntime);
+            evicted.turn_away(&Error::NoRuntime);
             self.act(self.state.lock());
         } else {
             self.act(state);
-            turn_away(evicted, &Error::NoRuntime);
+            evicted.turn_away(&Error::NoRuntime);
         }
     }
 
     /// Answers everyone, ends every task, and lets go of the inner service.
-    fn stop(&self, mut state: Locked<'_, P>, evicted: Vec<Call<P>>) {
+    fn stop(&self, mut state: Locked<'_, P>) {
         if self.is_stopped() {
             return;
         }
         self.stopped.store(true, Release);
+        let evicted = state.evict();
         let seats = state.crew.disband();
         let timer = state.timer.disturb(None);
         drop(state);
-        turn_away(evicted, &Error::Closed);
+        evicted.turn_away(&Error::Closed);
         for seat in seats {
             let mut kit = seat.kit.lock();
-            let (tickets, service) = (mem::take(&mut kit.tickets), kit.service.take());
+            let (callers, service) = (mem::take(&mut kit.callers), kit.service.take());
             drop(kit);
-            tickets.into_iter().for_each(|ticket| ticket.fail(Error::Interrupted));
+            callers.fail(&Error::Interrupted);
             discard(service);
             seat.waker.wake_by_ref();
         }
@@ -252,6 +259,12 @@ fn current_or_home(home: Option<&Runtime>) -> Option<Runtime> {
 }
 
 impl<P: Parts> State<P> {
+    fn evict(&mut self) -> Evicted<P> {
+        let (calls, mut callers) = (self.core.evict(), Callers::default());
+        calls.iter().for_each(|call| self.pages.redeem(call.stub, &mut callers));
+        Evicted { calls, callers }
+    }
+
     /// Sees that the workers and the timer which the core wants are on their way.
     fn staff(&mut self, errands: &mut Errands<P>, runtime: FindRuntime) -> Result<(), Unstarted> {
         let mut runtime = || {
@@ -286,9 +299,15 @@ impl<P: Parts> State<P> {
     }
 }
 
-fn turn_away<P: Parts>(calls: Vec<Call<P>>, error: &Error<P::Error>) {
-    for Call { input, ticket, .. } in calls {
-        discard(input);
-        ticket.fail(error.clone());
+/// Calls that were removed from the core unsent.
+struct Evicted<P: Parts> {
+    calls: Vec<Call<P>>,
+    callers: Callers<P::Output, P::Error>,
+}
+
+impl<P: Parts> Evicted<P> {
+    fn turn_away(self, error: &Error<P::Error>) {
+        self.calls.into_iter().for_each(discard);
+        self.callers.fail(error);
     }
 }

@@ -29,9 +29,9 @@ impl<P: Parts> Port<P::Input, P::Output, P::Error> for Engine<P> {
         let state = &mut *locked;
         let verdict = state.core.admit(key, weight, rank, || {
             let (input, trace) = parcel.take().expect("a call is admitted once");
-            let [ticket, callers] = state.tickets.issue();
-            ours = Some(callers);
-            Call { input, ticket, trace }
+            let (stub, ticket) = state.pages.issue();
+            ours = Some(ticket);
+            Call { input, stub, trace }
         });
         state.totals.refused += u64::from(verdict == Err(Refusal::Full));
         // Not the runtime last seen: the one that will poll the reply is the better guess.
@@ -90,8 +90,7 @@ impl<P: Parts> Port<P::Input, P::Output, P::Error> for Engine<P> {
     fn close(&self) {
         let mut state = self.state.lock();
         state.core.drain();
-        let evicted = state.core.evict();
-        self.stop(state, evicted);
+        self.stop(state);
     }
 
     fn stats(&self) -> Stats {
@@ -109,7 +108,10 @@ impl<P: Parts> Desk for Engine<P> {
     fn withdraw(&self, place: Place) {
         let mut state = self.state.lock();
         let call = state.core.withdraw(place);
-        state.totals.withdrawn += u64::from(call.is_some());
+        if let Some(call) = &call {
+            state.pages.void(call.stub);
+            state.totals.withdrawn += 1;
+        }
         self.act(state);
         drop(call);
     }
