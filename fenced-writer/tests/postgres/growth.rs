@@ -139,7 +139,7 @@ async fn a_long_log_is_deleted_at_once_and_purged_in_steps() {
     assert!(store.load(&key, &["last".into()]).await.unwrap().entries.is_empty());
     land(&store, commit(&key, deleted, ["last"])).await;
     assert_eq!(store.read(&key, 0, 10).await.unwrap().entries.len(), 1);
-    assert_eq!(count(), "14002");
+    assert_eq!(count(), "14001");
     drop(store);
 
     SERVER.sql("ALTER FUNCTION purged.out_of_order RENAME TO purge_any");

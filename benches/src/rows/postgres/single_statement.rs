@@ -28,8 +28,8 @@ const WRITE: &str = "
 /// each are one larger pool.
 pub(super) fn sides(workload: Workload) -> impl Iterator<Item = Side> {
     let pools: &[(usize, usize)] = match workload.keys {
-        1 => &[(1, 1), (2, 1), (6, 1), (1, 32), (2, 32)],
-        _ => &[(8, 1), (32, 1), (4, 32), (8, 32), (16, 32), (32, 32)],
+        1 => &[(2, 1), (6, 1), (1, 32), (2, 32)],
+        _ => &[(32, 1), (16, 32), (32, 32), (64, 32)],
     };
     pools.iter().map(move |&(connections, depth)| {
         let name = format!("one statement a write, {connections} connections, {depth} deep");

@@ -37,7 +37,7 @@ BEGIN
         FROM generate_subscripts(ids, 1) i, LATERAL (
             SELECT * FROM entries e
             WHERE e.key = keys[id_operations[i]] AND e.id BETWEEN ids[i] AND ids[i]
-            ORDER BY e.id OFFSET 0
+            ORDER BY e.id LIMIT 1
         ) e
     )
     SELECT r.n, r.commit_id, r.micros, r.state, NULL, NULL,
@@ -77,8 +77,9 @@ BEGIN
 END $$;
 
 -- Applies each commit whose fence holds and whose ids are new, and tells which those were.
--- Nothing at all is written for the others.
-CREATE FUNCTION commit_logs(
+-- Nothing at all is written for the others. Without `look_up_ids`, a known id is an error instead.
+CREATE FUNCTION apply_commits(
+    look_up_ids boolean,
     keys bytea[], expected_lengths bigint[], expected_commit_ids bigint[],
     lengths bigint[], commit_ids bigint[], origins bigint[], floors bigint[],
     floor_commit_ids bigint[], times bigint[], versions bigint[], states bytea[],
@@ -89,20 +90,21 @@ DECLARE
     moved integer[];
     created bytea[];
     unpurged bytea[];
+    freed bigint[];
     next_created integer := 1;
     m integer;
 BEGIN
     -- The ids are looked up in the snapshot in which the fence matched. A commit that adds one
     -- later moves the fence, which the UPDATE checks again once it has the row's lock.
-    WITH resent AS (
-        SELECT entry_operations[i] AS n
+    WITH known AS (
+        SELECT entry_operations[i] AS n, e.position,
+            e.position >= (SELECT r.floor FROM records r WHERE r.key = e.key) AS is_retained
         FROM generate_subscripts(ids, 1) i, LATERAL (
             SELECT e.key, e.position FROM entries e
             WHERE e.key = keys[entry_operations[i]] AND e.id BETWEEN ids[i] AND ids[i]
-            ORDER BY e.id OFFSET 0
+            ORDER BY e.id LIMIT 1
         ) e
-        WHERE expected_lengths[entry_operations[i]] > 0
-            AND e.position >= (SELECT r.floor FROM records r WHERE r.key = e.key)
+        WHERE look_up_ids AND expected_lengths[entry_operations[i]] > 0
     ), updated AS (
         UPDATE records r SET
             length = lengths[n], commit_id = commit_ids[n], origin = origins[n],
@@ -111,15 +113,22 @@ BEGIN
                 CASE WHEN floors[n] > r.floor THEN floor_commit_ids[n] ELSE r.floor_commit_id END,
             micros = times[n], version = versions[n], state = states[n], settled_generation = 0
         FROM generate_subscripts(keys, 1) n
-        WHERE expected_lengths[n] > 0 AND n NOT IN (SELECT resent.n FROM resent)
+        WHERE expected_lengths[n] > 0 AND n NOT IN (SELECT k.n FROM known k WHERE k.is_retained)
             AND r.key BETWEEN keys[n] AND keys[n]
             AND r.length = expected_lengths[n] AND r.commit_id = expected_commit_ids[n]
         RETURNING n, r.key, r.purged < r.floor AND r.floor = r.length AS deleted
     )
-    SELECT coalesce(array_agg(n), '{}'), array_agg(key) FILTER (WHERE deleted)
-    INTO moved, unpurged FROM updated;
+    SELECT coalesce(array_agg(n), '{}'), array_agg(key) FILTER (WHERE deleted),
+        ARRAY(SELECT ARRAY[k.n, k.position] FROM known k WHERE NOT k.is_retained)
+    INTO moved, unpurged, freed FROM updated;
     FOREACH m IN ARRAY moved LOOP
         applied[m] := true;
+    END LOOP;
+
+    -- An entry below the floor has given up its id, but holds it in the index until it is purged.
+    FOR f IN 1 .. coalesce(array_length(freed, 1), 0) LOOP
+        CONTINUE WHEN NOT applied[freed[f][1]];
+        DELETE FROM entries e WHERE e.key = keys[freed[f][1]] AND e.position = freed[f][2];
     END LOOP;
 
     IF 0 = ANY (expected_lengths) THEN
@@ -155,6 +164,23 @@ BEGIN
         PERFORM purge(unpurged);
     END IF;
     RETURN applied;
+END $$;
+
+-- A commit that is alone in its statement has no neighbours to fail, so it leaves its ids to the
+-- unique index, which spares nearly half the work. If one is known, all is undone and done again.
+CREATE FUNCTION commit_logs(
+    keys bytea[], bigint[], bigint[], bigint[], bigint[], bigint[], bigint[], bigint[], bigint[],
+    bigint[], bytea[], integer[], bigint[], bytea[], bytea[]
+) RETURNS boolean[] LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    IF cardinality(keys) = 1 THEN
+        BEGIN
+            RETURN apply_commits(false, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15);
+        EXCEPTION WHEN unique_violation THEN
+            NULL;
+        END;
+    END IF;
+    RETURN apply_commits(true, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15);
 END $$;
 
 -- Holds off a key's other writers until the transaction ends. The advisory lock is there for its

@@ -50,9 +50,7 @@ CREATE TABLE entries (
     payload bytea NOT NULL,
     PRIMARY KEY (key, position)
 );
-
--- Not unique: an id is free again once its entry is below the floor, purged or not.
-CREATE INDEX entries_by_id ON entries (key, id) WHERE id IS NOT NULL;
+CREATE UNIQUE INDEX entries_by_id ON entries (key, id) WHERE id IS NOT NULL;
 
 -- One row for each key in each view table. Whoever changes that key's rows locks it first.
 CREATE TABLE view_keys (
