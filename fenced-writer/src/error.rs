@@ -86,8 +86,7 @@ impl Error {
     pub(crate) fn not_done(cause: StoreError) -> Self {
         match cause {
             StoreError::Permanent(cause) => Self::Failed(cause),
-            StoreError::Later(cause) | StoreError::Unknown(cause) => Self::Unavailable(cause),
-            StoreError::Refused => Self::Unavailable(Arc::new(cause)),
+            other => Self::Unavailable(other.into_cause()),
         }
     }
 }

@@ -3,18 +3,16 @@
 use bytes::Bytes;
 
 use super::Stamp;
-use super::doubt::{Role, Trail};
 use crate::store::{Commit, Record, StoreError};
-use crate::{Error, Fence, Key};
+use crate::{Error, Key};
 
 /// Decides each step of one deletion.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Deletion {
     /// The origin of the life that this deletion set out to end.
     target: Option<u64>,
-    trail: Trail,
-    /// The fence that the latest commit would have left.
-    fence: Fence,
+    /// The failure of a commit that may have deleted the key after all, or may yet.
+    doubt: Option<StoreError>,
 }
 
 impl Deletion {
@@ -25,16 +23,18 @@ impl Deletion {
         if !extent.exists() || *self.target.get_or_insert(extent.origin) != extent.origin {
             return None;
         }
-        self.trail.missed(extent);
+        // The key lives, so a refusal was no echo.
+        self.doubt.take_if(|doubt| matches!(doubt, StoreError::Refused));
         let mut record = stamp.record(base, extent.fence.length + 1, base.version, Bytes::new());
-        self.fence = record.extent.fence;
-        record.extent.origin = self.fence.length;
-        record.extent.floor = self.fence;
+        record.extent.origin = record.extent.fence.length;
+        record.extent.floor = record.extent.fence;
         Some(Commit { key: key.clone(), expected: extent.fence, record, entries: Vec::new() })
     }
 
     pub(crate) fn commit_failed(&mut self, error: &StoreError) {
-        self.trail.failed(self.fence.commit, Role::Author, self.fence.length - 1, error);
+        if let StoreError::Refused | StoreError::Unknown(_) = error {
+            self.doubt.get_or_insert_with(|| error.clone());
+        }
     }
 
     /// Whether the key existed when the deletion began.
@@ -44,6 +44,6 @@ impl Deletion {
 
     /// The answer for a deletion that ends with `error`.
     pub(crate) fn give_up(&self, error: Error) -> Error {
-        self.trail.qualify(error)
+        self.doubt.clone().map_or(error, |doubt| Error::Unknown(doubt.into_cause()))
     }
 }

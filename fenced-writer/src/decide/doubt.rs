@@ -1,7 +1,5 @@
 //! What the failed commits that carried a write may have done with it.
 
-use std::sync::Arc;
-
 use crate::store::{Cause, StoreError};
 use crate::{CommitId, Error, Extent};
 
@@ -47,14 +45,14 @@ impl Trail {
         position: u64,
         error: &StoreError,
     ) {
-        let (until, cause) = match error {
-            StoreError::Refused => (Until::Read, Arc::new(error.clone()) as Cause),
-            StoreError::Unknown(cause) => (Until::Receipt, cause.clone()),
+        let until = match error {
+            StoreError::Refused => Until::Read,
+            StoreError::Unknown(_) => Until::Receipt,
             StoreError::Later(_) | StoreError::Permanent(_) => return,
         };
         self.commits.push((commit, role));
         if !matches!(self.doubt, Some(Doubt { until: Until::Receipt, .. })) {
-            self.doubt = Some(Doubt { until, position, cause });
+            self.doubt = Some(Doubt { until, position, cause: error.clone().into_cause() });
         }
     }
 

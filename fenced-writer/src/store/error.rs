@@ -41,4 +41,11 @@ impl StoreError {
     pub fn permanent(cause: impl Into<BoxError>) -> Self {
         Self::Permanent(cause.into().into())
     }
+
+    pub(crate) fn into_cause(self) -> Cause {
+        match self {
+            Self::Refused => Arc::new(self),
+            Self::Later(cause) | Self::Unknown(cause) | Self::Permanent(cause) => cause,
+        }
+    }
 }

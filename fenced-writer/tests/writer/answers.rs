@@ -155,4 +155,8 @@ async fn a_batch_says_which_stretch_of_the_log_it_made() {
     let replayed = writer.write(KEY.into(), vec![Write::new(KEY, "a", 1)]).await;
     assert_eq!((replayed.before, replayed.after), (written.after, written.after));
     assert!(writer.write(KEY.into(), Vec::new()).await.answers.is_empty());
+
+    let later = send(&accounts(writer.store()), "by another writer", 1).await.unwrap();
+    let invalid = writer.write(KEY.into(), vec![Write::new(KEY, "", 1)]).await;
+    assert_eq!(invalid.after.unwrap().fence, later.fence(), "not the cached one");
 }

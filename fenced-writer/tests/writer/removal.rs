@@ -116,6 +116,26 @@ async fn a_retry_cannot_bring_a_deleted_key_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_entry_that_was_found_and_then_deleted_is_not_made_again() {
+    let store = store();
+    let writer = builder(&store).store_timeout(2 * SECOND).build().unwrap();
+    let other = accounts(store.inner());
+    got(send(&other, "odd", 1).await);
+    // "a" lands unacknowledged. The retry finds it, and has "c" to commit now that the balance is
+    // even, whose answer is overdue only after the key is gone.
+    store.script(Call::Commit, [Fault::AnswerLost, Fault::Hangs]);
+    let meddling = async {
+        got(send(&other, "even", 1).await);
+        sleep(SECOND).await;
+        other.delete(KEY).await.unwrap();
+    };
+    let ([a, c], ()) = tokio::join!(biased; batch(&writer, [("a", 2), ("c", CURSED)]), meddling);
+    assert_fails!(a, Error::Unknown(_));
+    assert_fails!(c, Error::Unknown(_));
+    assert_eq!(writer.state(KEY).await.unwrap(), None);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_retried_deletion_spares_the_keys_next_life() {
     let store = store();
     let (writer, other) = (accounts(&store), accounts(store.inner()));
@@ -134,5 +154,21 @@ async fn a_failed_deletion_says_whether_it_may_have_happened() {
     got(send(&writer, "a", 1).await);
     store.script(Call::Commit, [Fault::Broken, Fault::RequestLost, Fault::Broken]);
     assert_fails!(writer.delete(KEY).await, Error::Failed(_));
+    assert_fails!(writer.delete(KEY).await, Error::Unknown(_));
+
+    // A rival writes between the deletion's read and its commit, so the refusal is no echo.
+    let rival = accounts(store.inner());
+    store.randomly(0.0, SECOND);
+    store.script(Call::Commit, [Fault::None, Fault::Broken]);
+    let rivalry = async {
+        for id in 0..400 {
+            sleep(SECOND / 100).await;
+            got(send(&rival, &id.to_string(), 1).await);
+        }
+    };
+    assert_fails!(tokio::join!(writer.delete(KEY), rivalry).0, Error::Failed(_));
+
+    store.script(Call::Commit, [Fault::Echoed]);
+    store.script(Call::Load, [Fault::None, Fault::Broken]);
     assert_fails!(writer.delete(KEY).await, Error::Unknown(_));
 }
