@@ -23,6 +23,8 @@ pub mod store;
 mod writer;
 
 pub use codec::Value;
+#[cfg(feature = "embedded")]
+pub use embedded::EmbeddedStore;
 pub use entry::{Context, Entry, Page, Receipt, Snapshot, Write, Written};
 pub use error::{Error, Part};
 pub use fence::{CommitId, Extent, Fence};

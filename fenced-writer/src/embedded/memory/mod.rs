@@ -1,0 +1,255 @@
+//! What a shard holds in memory. No clock, lock or I/O is involved, and all of it is durable
+//! apart from markers: a record is applied only once the log has synced it.
+
+mod filter;
+mod generation;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::{iter, mem};
+
+use foldhash::fast::RandomState;
+use quick_cache::Weighter;
+use quick_cache::unsync::{Cache, DefaultLifecycle};
+
+pub(super) use self::filter::Filter;
+pub(super) use self::generation::{Generation, LogChanges, ShelfChanges};
+use super::format::block::Entry;
+use super::format::checkpoint::Checkpoint;
+use super::format::hash::{Fingerprint, Place, Secret};
+use super::format::head::{Cell, Head, Marker, Shelf, ShelfName, Summary, Value};
+use super::format::item::{Freed, Item, List};
+use super::format::keys::Tree;
+use super::format::wire::{Input, Malformed, Parsed};
+use super::settings::Budget;
+use crate::Key;
+use crate::store::{Registry, Table};
+
+/// Three layers over the index, newest first: the active generation, the frozen one that the
+/// materialiser is working on, and caches of what the index holds.
+pub(super) struct Memory {
+    pub(super) active: Generation,
+    pub(super) frozen: Option<Arc<Generation>>,
+    heads: Cache<Key, Head, Weights, RandomState>,
+    shelves: Cache<ShelfName, Shelf, Weights, RandomState>,
+    pub(super) filter: Filter,
+    pub(super) epochs: BTreeMap<Table, u64>,
+    pub(super) registry: Registry,
+    /// The offset of the next record to apply.
+    pub(super) offset: u64,
+    secret: Secret,
+}
+
+impl Memory {
+    pub(super) fn new(checkpoint: &Checkpoint, budget: &Budget) -> Self {
+        fn cache<K: Eq + std::hash::Hash, V>(bytes: usize) -> Cache<K, V, Weights, RandomState>
+        where
+            Weights: Weighter<K, V>,
+        {
+            Cache::with(bytes as u64, Weights, RandomState::default(), DefaultLifecycle::default())
+        }
+        Self {
+            active: Generation::default(),
+            frozen: None,
+            heads: cache(budget.summary_cache),
+            shelves: cache(budget.summary_cache),
+            filter: Filter::new(budget.filter),
+            epochs: checkpoint.epochs.clone(),
+            registry: checkpoint.registry.clone(),
+            offset: checkpoint.offset,
+            secret: checkpoint.secret,
+        }
+    }
+
+    /// Applies the log's next record.
+    pub(super) fn apply(&mut self, record: &[u8]) -> Parsed<()> {
+        let mut input = Input(record);
+        while !input.is_empty() {
+            match Item::read(&mut input)? {
+                Item::Log { key, summary, state, freed, entries } => {
+                    self.apply_log(key, summary, state, freed, entries)?;
+                }
+                Item::Rows { name, shelf, freed, rows } => {
+                    self.apply_rows(name, shelf, freed, rows)?;
+                }
+                Item::Clear { table, epoch } => {
+                    self.epochs.insert(table.clone(), epoch);
+                    self.active.cleared.insert(table, epoch);
+                    // Nothing counts a whole table's size, so any tree may be all garbage.
+                    Tree::histories().for_each(|tree| self.active.garbage[tree.0] = u64::MAX);
+                }
+                Item::Registry(registry) => self.registry = registry,
+            }
+        }
+        self.active.logged_bytes += record.len();
+        self.offset += 1;
+        Ok(())
+    }
+
+    #[inline]
+    fn apply_log(
+        &mut self,
+        key: &str,
+        mut summary: Summary,
+        state: &[u8],
+        freed: Freed,
+        mut entries: List<'_>,
+    ) -> Parsed<()> {
+        let place = self.touch(key);
+        let log = &mut self.active.logs[place];
+        // The marker may have advanced while this item was on its way through the log.
+        summary.marker = summary.marker.max(log.head.summary.marker);
+        log.floor_rose |= freed.entries > 0;
+        let (extent, time) = (summary.extent, summary.time);
+        let first = extent.fence.length.checked_sub(entries.count).ok_or(Malformed)?;
+        if extent.floor.length >= first {
+            log.discard_open_block();
+        }
+        self.active.set_head(place, summary, state);
+        for position in first..extent.fence.length {
+            let (id, payload) = entries.entry()?;
+            self.filter.insert(self.secret.fingerprint(key, id));
+            let entry = Entry { position, commit: extent.fence.commit, time, id, payload };
+            self.active.push(place, entry, position == first, self.secret);
+        }
+        self.filter.note_removed(freed.entries);
+        self.note_garbage(key, freed);
+        Ok(())
+    }
+
+    fn apply_rows(
+        &mut self,
+        name: ShelfName,
+        shelf: Shelf,
+        freed: Freed,
+        mut rows: List<'_>,
+    ) -> Parsed<()> {
+        self.note_garbage(&name.key, freed);
+        let cells = (0..rows.count).map(|_| {
+            let (index, fence, value) = rows.row()?;
+            Ok((index, Cell { fence, value: Value::from_slice(value) }))
+        });
+        if self.active.put(name, shelf, cells)? {
+            let (name, _) = self.active.shelves.last().expect("added just now");
+            self.filter.insert(self.secret.of_shelf(&name.table, &name.key));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn note_garbage(&mut self, key: &str, freed: Freed) {
+        if freed.bytes > 0 {
+            let garbage = &mut self.active.garbage[Place::of(key).tree().0];
+            *garbage = garbage.saturating_add(freed.bytes);
+        }
+    }
+
+    /// The place of `key` in the active generation, which it joins with its marker if need be.
+    #[inline]
+    fn touch(&mut self, key: &str) -> usize {
+        let (place, is_new) = self.active.place_of(key);
+        if is_new {
+            self.filter.insert(self.secret.of_key(key));
+            let frozen = self.frozen.as_ref().and_then(|frozen| frozen.logs.get(key));
+            let marker = frozen.map(|log| log.head.summary.marker).unwrap_or_default();
+            self.active.logs[place].head.summary.marker = marker;
+        }
+        place
+    }
+
+    /// Raises the marker of a key in the active generation, or says that the key is not there.
+    #[inline]
+    pub(super) fn raise_marker(&mut self, key: &str, marker: Marker) -> bool {
+        let log = self.active.logs.get_mut(key);
+        log.map(|log| log.head.summary.marker = log.head.summary.marker.max(marker)).is_some()
+    }
+
+    /// Brings a key's current head into the active generation.
+    pub(super) fn adopt(&mut self, key: &str, head: &Head) {
+        let place = self.touch(key);
+        self.active.set_head(place, head.summary, &head.state);
+    }
+
+    /// Freezes the active generation. The previous one must have been retired.
+    pub(super) fn freeze(&mut self) -> Arc<Generation> {
+        assert!(self.frozen.is_none(), "two generations frozen at once");
+        let next = self.active.successor();
+        self.frozen.insert(Arc::new(mem::replace(&mut self.active, next))).clone()
+    }
+
+    #[inline]
+    pub(super) fn epoch(&self, table: &Table) -> u64 {
+        self.epochs.get(table).copied().unwrap_or(0)
+    }
+
+    /// Newest first.
+    #[inline]
+    pub(super) fn generations(&self) -> impl DoubleEndedIterator<Item = &Generation> {
+        iter::once(&self.active).chain(self.frozen.as_deref())
+    }
+
+    /// The key's head, unless only the index can tell.
+    #[inline]
+    pub(super) fn head(&self, key: &str) -> Option<&Head> {
+        let changed = self.generations().find_map(|generation| generation.logs.get(key));
+        changed.map(|log| &log.head).or_else(|| self.heads.get(key))
+    }
+
+    /// The shelf's summary, unless only the index can tell.
+    #[inline]
+    pub(super) fn shelf(&self, name: &ShelfName) -> Option<Shelf> {
+        let changed = self.generations().find_map(|generation| generation.shelves.get(name));
+        changed.map(|changes| changes.shelf).or_else(|| self.shelves.get(name).copied())
+    }
+
+    /// The latest entry of `key` with this id that is still in memory, retained or not.
+    pub(super) fn find(&self, key: &str, id: &[u8], of: Fingerprint) -> Parsed<Option<Entry<'_>>> {
+        let mut found = self.generations().map(|generation| generation.find(key, id, of));
+        found.find_map(Result::transpose).transpose()
+    }
+
+    /// Each generation's first `limit` keys past `after`, newest generation first. `None` after
+    /// a bounded share of the sorting that this needs: call again.
+    pub(super) fn keys_after(
+        &self,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Option<Vec<Vec<(Key, Summary)>>> {
+        const SORTED_AT_ONCE: usize = 4096;
+        let sorted = self.generations().all(|generation| generation.sort_some(SORTED_AT_ONCE));
+        sorted.then(|| self.generations().map(|layer| layer.keys_after(after, limit)).collect())
+    }
+
+    pub(super) fn cache_head(&mut self, key: &Key, head: Head) {
+        self.heads.insert(key.clone(), head);
+    }
+
+    pub(super) fn cache_shelf(&mut self, name: &ShelfName, shelf: Shelf) {
+        self.shelves.insert(name.clone(), shelf);
+    }
+
+    /// About how much memory all this holds.
+    pub(super) fn bytes(&self) -> u64 {
+        let generations: usize = self.generations().map(|generation| generation.held_bytes).sum();
+        (generations + self.filter.bytes()) as u64 + self.heads.weight() + self.shelves.weight()
+    }
+}
+
+#[derive(Clone)]
+struct Weights;
+
+/// The cache's own slot and links.
+const CACHE_SLOT_BYTES: usize = 48;
+
+impl Weighter<Key, Head> for Weights {
+    fn weight(&self, key: &Key, head: &Head) -> u64 {
+        (size_of::<(Key, Head)>() + CACHE_SLOT_BYTES + key.len() + head.state.len()) as u64
+    }
+}
+
+impl Weighter<ShelfName, Shelf> for Weights {
+    fn weight(&self, name: &ShelfName, _: &Shelf) -> u64 {
+        let names = name.table.len() + name.key.len();
+        (size_of::<(ShelfName, Shelf)>() + CACHE_SLOT_BYTES + names) as u64
+    }
+}

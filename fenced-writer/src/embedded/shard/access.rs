@@ -1,0 +1,255 @@
+//! Runs a call against a shard: on the caller's task if memory suffices, else off the runtime.
+
+use std::sync::Arc;
+
+use parking_lot::MutexGuard;
+
+use super::group::Ticket;
+use super::space::Need;
+use super::{Shard, State};
+use crate::Key;
+use crate::embedded::error::Error;
+use crate::embedded::format::hash::Place;
+use crate::embedded::format::head::{Head, Shelf, ShelfName, Summary};
+use crate::embedded::format::keys::{HEADS, ItemKey, Tree};
+use crate::embedded::format::wire::{Input, Malformed};
+use crate::embedded::index::Index;
+use crate::store::StoreError;
+
+/// A group takes no further write once it is this long.
+const GROUP_BYTES: usize = 8 << 20;
+
+/// The largest write, which is more than a commit within the limits can be.
+const MAX_WRITE_BYTES: usize = 55 << 20;
+
+/// One attempt at a call, holding the shard's lock.
+pub(super) struct Access<'a> {
+    pub(super) shard: &'a Shard,
+    pub(super) state: MutexGuard<'a, State>,
+    /// Absent on the caller's task, which must not block.
+    index: Option<&'a dyn Index>,
+    /// Whether the disk was measured for this call, so that a lack of room is real.
+    measured: bool,
+}
+
+/// Why an attempt ended without an answer.
+pub(super) enum Halt {
+    NeedsIndex,
+    NeedsMeasuring,
+    /// Try again once this is settled.
+    Wait(Ticket),
+    Failed(StoreError),
+}
+
+pub(super) type Attempt<T> = Result<T, Halt>;
+
+impl From<StoreError> for Halt {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Malformed> for Halt {
+    fn from(error: Malformed) -> Self {
+        Self::Failed(Error::from(error).permanent())
+    }
+}
+
+impl Shard {
+    /// Repeats `call` until it answers or fails. An attempt that halts must have changed nothing,
+    /// or remember what it did.
+    #[inline]
+    pub(super) async fn run<T, F>(self: &Arc<Self>, mut call: F) -> Result<T, StoreError>
+    where
+        T: Send + 'static,
+        F: FnMut(&mut Access<'_>) -> Attempt<T> + Send + 'static,
+    {
+        let halt = match self.attempt(&mut call, None, false) {
+            Ok(answer) => return Ok(answer),
+            Err(halt) => halt,
+        };
+        // Boxed, so that the usual call's future stays small.
+        Box::pin(self.persist(call, halt)).await
+    }
+
+    async fn persist<T, F>(self: &Arc<Self>, mut call: F, mut halt: Halt) -> Result<T, StoreError>
+    where
+        T: Send + 'static,
+        F: FnMut(&mut Access<'_>) -> Attempt<T> + Send + 'static,
+    {
+        let mut measured = false;
+        loop {
+            let attempt = match halt {
+                Halt::Failed(error) => return Err(error),
+                Halt::Wait(ticket) => {
+                    let _ = ticket.outcome().await;
+                    measured = false;
+                    self.attempt(&mut call, None, measured)
+                }
+                Halt::NeedsMeasuring => {
+                    self.measure().await.map_err(Error::unread)?;
+                    measured = true;
+                    self.attempt(&mut call, None, measured)
+                }
+                Halt::NeedsIndex => {
+                    let shard = self.clone();
+                    let job = self.common.offload.brief(move || {
+                        let attempt = match &*shard.gate.read() {
+                            Some(index) => shard.attempt(&mut call, Some(&**index), measured),
+                            None => Err(Error::Closed.permanent().into()),
+                        };
+                        (call, attempt)
+                    });
+                    let (returned, attempt) = job.await.map_err(StoreError::unknown)?;
+                    call = returned;
+                    attempt
+                }
+            };
+            match attempt {
+                Ok(answer) => return Ok(answer),
+                Err(next) => halt = next,
+            }
+        }
+    }
+
+    #[inline]
+    fn attempt<T>(
+        &self,
+        call: &mut impl FnMut(&mut Access<'_>) -> Attempt<T>,
+        index: Option<&dyn Index>,
+        measured: bool,
+    ) -> Attempt<T> {
+        let state = self.state.lock();
+        if let Some(Error::Closed) = state.stopped {
+            return Err(Error::Closed.permanent().into());
+        }
+        call(&mut Access { shard: self, state, index, measured })
+    }
+}
+
+impl Access<'_> {
+    /// Reads the index with the lock released, so memory may have gained by the time this returns.
+    pub(super) fn with_index<T>(
+        &mut self,
+        read: impl FnOnce(&dyn Index) -> Result<T, Error>,
+    ) -> Attempt<T> {
+        let index = self.index.ok_or(Halt::NeedsIndex)?;
+        Ok(MutexGuard::unlocked(&mut self.state, || read(index)).map_err(Error::unread)?)
+    }
+
+    /// Lets others at the shard in the midst of long work, which must be off the runtime.
+    pub(super) fn give_way(&mut self) -> Attempt<()> {
+        self.index.ok_or(Halt::NeedsIndex)?;
+        MutexGuard::bump(&mut self.state);
+        Ok(())
+    }
+
+    /// Looks at the key's durable head as it is when this returns.
+    #[inline]
+    pub(super) fn head<T>(&mut self, key: &Key, look: impl FnOnce(&Head) -> T) -> Attempt<T> {
+        if let Some(head) = self.state.memory.head(key) {
+            return Ok(look(head));
+        }
+        if !self.state.memory.filter.may_contain(self.shard.secret.of_key(key)) {
+            return Ok(look(&Head::default()));
+        }
+        let stored = self.with_index(|index| {
+            let stored = index.get(Tree::HEADS, &ItemKey::new(HEADS, key))?;
+            Ok(stored.as_deref().map(Head::parse).transpose()?.unwrap_or_default())
+        })?;
+        if let Some(head) = self.state.memory.head(key) {
+            return Ok(look(head));
+        }
+        let seen = look(&stored);
+        self.state.memory.cache_head(key, stored);
+        Ok(seen)
+    }
+
+    #[inline]
+    pub(super) fn summary(&mut self, key: &Key) -> Attempt<Summary> {
+        self.head(key, |head| head.summary)
+    }
+
+    /// The shelf's durable summary as it is when this returns.
+    #[inline]
+    pub(super) fn shelf(&mut self, name: &ShelfName) -> Attempt<Shelf> {
+        if let Some(shelf) = self.state.memory.shelf(name) {
+            return Ok(shelf);
+        }
+        let fingerprint = self.shard.secret.of_shelf(&name.table, &name.key);
+        if !self.state.memory.filter.may_contain(fingerprint) {
+            return Ok(Shelf::default());
+        }
+        let stored = self.with_index(|index| {
+            let tree = Place::of(&name.key).tree();
+            let stored = index.get(tree, ItemKey::default().set_shelf(name))?;
+            Ok(stored.map(|bytes| Shelf::read(&mut Input(&bytes))).transpose()?.unwrap_or_default())
+        })?;
+        Ok(self.state.memory.shelf(name).unwrap_or_else(|| {
+            self.state.memory.cache_shelf(name, stored);
+            stored
+        }))
+    }
+
+    /// The head that staged writes will leave, and the ticket of the last of them.
+    #[inline]
+    pub(super) fn staged_head(&self, key: &Key) -> Option<(&Head, &Ticket)> {
+        let groups = [&self.state.open, &self.state.flying];
+        groups.into_iter().find_map(|group| group.heads.get(key).zip(group.ticket.as_ref()))
+    }
+
+    /// Halts unless memory, the open group and the disk have room for a write of `bytes`.
+    #[inline]
+    pub(super) fn admit(&mut self, need: Need, bytes: usize) -> Attempt<()> {
+        let state = &mut *self.state;
+        if let Some(cause) = &state.stopped {
+            return Err(cause.clone().permanent().into());
+        }
+        if bytes > MAX_WRITE_BYTES {
+            let limit = format!("a write of {bytes} bytes is past the store's limits");
+            return Err(Error::Invalid(limit).permanent().into());
+        }
+        self.keep_pace()?;
+        let state = &mut *self.state;
+        let group_bytes = GROUP_BYTES.min(self.shard.common.budget.generation / 4);
+        if let Some(ticket) = &state.open.ticket
+            && state.open.record.len() >= group_bytes
+        {
+            return Err(Halt::Wait(ticket.clone()));
+        }
+        match state.space.take(need, bytes as u64, self.measured) {
+            true => Ok(()),
+            false if !self.measured => Err(Halt::NeedsMeasuring),
+            false => {
+                self.shard.wake_materialiser.notify_one();
+                self.shard.wake_compactor.notify_one();
+                Err(Error::Full.permanent().into())
+            }
+        }
+    }
+
+    /// Halts while the materialiser is so far behind that memory would outgrow its budget.
+    #[inline]
+    pub(super) fn keep_pace(&mut self) -> Attempt<()> {
+        let due = self.shard.common.budget.generation;
+        if self.state.memory.active.size() < due + due / 4 {
+            return Ok(());
+        }
+        self.shard.wake_materialiser.notify_one();
+        Err(match &self.state.stopped {
+            Some(cause) => cause.clone().permanent().into(),
+            None => Halt::Wait(self.state.progress.clone()),
+        })
+    }
+
+    /// Adds an [admitted](Self::admit) write to the open group.
+    #[inline]
+    pub(super) fn stage(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Ticket {
+        write(&mut self.state.open.record);
+        let ticket = self.state.open.ticket.get_or_insert_with(|| {
+            self.shard.wake_flusher.notify_one();
+            Ticket::default()
+        });
+        ticket.clone()
+    }
+}

@@ -1,0 +1,136 @@
+//! Appends each group to the log, and applies it to memory once it is durable.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::space::Need;
+use super::{Shard, State};
+use crate::embedded::error::Error;
+use crate::store::StoreError;
+
+/// The disk is measured again this often while there are writes.
+const MEASUREMENT_LIFE: Duration = Duration::from_secs(1);
+
+/// A buffer that one large write has grown past this is let go.
+const KEPT_BUFFER_BYTES: usize = 1 << 20;
+
+enum Next {
+    Append,
+    Wait,
+    End,
+}
+
+impl Shard {
+    /// Runs until the shard has stopped and every staged write is answered.
+    pub(super) async fn flush(self: Arc<Self>) {
+        let (mut record, mut measured) = (Vec::new(), Instant::now());
+        loop {
+            match self.take_group(&mut record) {
+                Next::Append => {}
+                Next::End => return,
+                Next::Wait => {
+                    self.wake_flusher.notified().await;
+                    continue;
+                }
+            }
+            let appended = self.log.append(&record).await;
+            let outcome = appended.map_err(|error| self.on_failure(error));
+            let is_old = measured.elapsed() > MEASUREMENT_LIFE;
+            if is_old {
+                measured = Instant::now();
+            }
+            self.land(&record, outcome, is_old);
+            record.clear();
+            record.shrink_to(KEPT_BUFFER_BYTES);
+        }
+    }
+
+    fn take_group(&self, record: &mut Vec<u8>) -> Next {
+        let state = &mut *self.state.lock();
+        if state.open.ticket.is_none() {
+            return if state.stopped.is_some() { Next::End } else { Next::Wait };
+        }
+        mem::swap(&mut state.open, &mut state.flying);
+        mem::swap(&mut state.flying.record, record);
+        Next::Append
+    }
+
+    fn on_failure(&self, error: wal::Error) -> StoreError {
+        let may_be_durable = error.may_be_durable();
+        let error = Error::log(error);
+        if !matches!(error, Error::Full) {
+            self.stop(error.clone());
+        }
+        if may_be_durable { StoreError::unknown(error) } else { error.permanent() }
+    }
+
+    /// Answers the flying group.
+    fn land(&self, record: &[u8], outcome: Result<u64, StoreError>, measurement_is_old: bool) {
+        let mut state = self.state.lock();
+        if measurement_is_old || outcome.is_err() {
+            state.space.distrust();
+        }
+        let offset = match outcome {
+            Ok(offset) => offset,
+            Err(error) => return state.fail_staged(error),
+        };
+        assert_eq!(offset, state.memory.offset, "somebody else appended to the store's log");
+        state.memory.apply(record).expect("a staged record decodes");
+        if state.flying.is_sweeping {
+            self.common.publish(&state.memory.registry);
+        }
+        if self.is_due(&state) {
+            self.wake_materialiser.notify_one();
+        }
+        let ticket = state.flying.finish();
+        drop(state);
+        ticket.expect("a group was flying").settle(Ok(()));
+    }
+
+    /// Answers whoever waits, when the flusher no longer runs.
+    pub(crate) fn abandon(&self) {
+        self.stop(Error::Closed);
+        self.state.lock().fail_staged(StoreError::unknown(Error::Closed));
+    }
+
+    /// Waits until every write staged so far has been answered.
+    pub(crate) async fn settle(&self) {
+        let last = {
+            let state = self.state.lock();
+            state.open.ticket.clone().or_else(|| state.flying.ticket.clone())
+        };
+        if let Some(ticket) = last {
+            let _ = ticket.outcome().await;
+        }
+    }
+
+    /// Stages a whole record of another store's log, for a backup.
+    pub(crate) async fn copy_record(self: &Arc<Self>, record: Vec<u8>) -> Result<(), StoreError> {
+        let staged = self.run(move |at| {
+            // Alone in its group, since it may be as large as a record can be.
+            at.await_groups(|group| group.ticket.is_some())?;
+            at.admit(Need::Freeing, 0)?;
+            at.state.open.is_sweeping = true;
+            Ok(at.stage(|out| out.extend_from_slice(&record)))
+        });
+        staged.await?.outcome().await
+    }
+}
+
+impl State {
+    /// The open group may build on the flying one, so it fails too, and surely had no effect.
+    fn fail_staged(&mut self, error: StoreError) {
+        let unsent = match &error {
+            StoreError::Unknown(cause) => StoreError::Permanent(cause.clone()),
+            other => other.clone(),
+        };
+        for (group, error) in [(&mut self.flying, error), (&mut self.open, unsent)] {
+            if let Some(ticket) = group.finish() {
+                ticket.settle(Err(error));
+            }
+        }
+    }
+}

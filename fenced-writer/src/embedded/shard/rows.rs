@@ -1,0 +1,279 @@
+//! The tables.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::access::{Access, Attempt, Halt};
+use super::group::Group;
+use super::logs::PAGE_ITEMS;
+use super::space::Need;
+use super::{Shard, Ticket};
+use crate::embedded::format::hash::Place;
+use crate::embedded::format::head::{Cell, Shelf, ShelfName};
+use crate::embedded::format::item::{self, Freed};
+use crate::embedded::format::keys::{ItemKey, Parts};
+use crate::limits::PAGE_BYTES;
+use crate::store::{Put, Row, StoreError, Table};
+use crate::{Fence, Key};
+
+/// What a row takes of the index beside its value.
+const ROW_OVERHEAD_BYTES: usize = 24;
+
+type Verdicts = Vec<Result<(), StoreError>>;
+
+impl Shard {
+    pub(crate) async fn get(
+        self: &Arc<Self>,
+        table: &Table,
+        key: &Key,
+        index: u64,
+    ) -> Result<Option<Row>, StoreError> {
+        let mut name = unnumbered(table, key);
+        self.run(move |at| {
+            let shelf = at.current_shelf(&mut name)?;
+            at.row(&name, &shelf, index)
+        })
+        .await
+    }
+
+    pub(crate) async fn range(
+        self: &Arc<Self>,
+        table: &Table,
+        key: &Key,
+        from: u64,
+        limit: usize,
+    ) -> Result<Vec<Row>, StoreError> {
+        let mut name = unnumbered(table, key);
+        self.run(move |at| {
+            let shelf = at.current_shelf(&mut name)?;
+            at.rows(&name, &shelf, from.max(shelf.floor), limit.min(PAGE_ITEMS))
+        })
+        .await
+    }
+
+    #[inline]
+    pub(crate) async fn put(
+        self: &Arc<Self>,
+        table: &Table,
+        key: &Key,
+        puts: Vec<Put>,
+    ) -> Verdicts {
+        let (mut name, count) = (unnumbered(table, key), puts.len());
+        let (mut verdicts, ticket) = match self.run(move |at| at.put(&mut name, &puts)).await {
+            Ok(staged) => staged,
+            Err(error) => return vec![Err(error); count],
+        };
+        if let Some(ticket) = ticket
+            && let Err(error) = ticket.outcome().await
+        {
+            verdicts.iter_mut().filter(|v| v.is_ok()).for_each(|v| *v = Err(error.clone()));
+        }
+        verdicts
+    }
+
+    pub(crate) async fn truncate(
+        self: &Arc<Self>,
+        table: &Table,
+        key: &Key,
+        floor: u64,
+    ) -> Result<(), StoreError> {
+        let mut name = unnumbered(table, key);
+        let staged = self.run(move |at| {
+            let mut shelf = at.current_shelf(&mut name)?;
+            if floor <= shelf.floor {
+                return Ok(None);
+            }
+            at.await_staged(&name)?;
+            at.admit(Need::Freeing, name.table.len() + name.key.len())?;
+            let held = shelf.end.saturating_sub(shelf.floor);
+            let share = u128::from(shelf.bytes) * u128::from(held.min(floor - shelf.floor));
+            let bytes = (share / u128::from(held.max(1))) as u64;
+            let freed = Freed { entries: floor - shelf.floor, bytes };
+            (shelf.floor, shelf.bytes) = (floor, shelf.bytes - bytes);
+            Ok(Some(at.stage_shelf(&name, &shelf, freed, [].into_iter())))
+        });
+        match staged.await? {
+            Some(ticket) => ticket.outcome().await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) async fn clear(self: &Arc<Self>, table: &Table) -> Result<(), StoreError> {
+        let table = table.clone();
+        let staged = self.run(move |at| {
+            at.await_groups(|group| group.is_sweeping)?;
+            at.admit(Need::Freeing, table.len())?;
+            let epoch = at.state.memory.epoch(&table) + 1;
+            at.state.open.is_sweeping = true;
+            Ok(at.stage(|out| item::write_clear(out, &table, epoch)))
+        });
+        staged.await?.outcome().await
+    }
+}
+
+impl Access<'_> {
+    /// Gives `name` its table's epoch, and returns its shelf, both as they are when this returns.
+    #[inline]
+    fn current_shelf(&mut self, name: &mut ShelfName) -> Attempt<Shelf> {
+        loop {
+            name.epoch = self.state.memory.epoch(&name.table);
+            let shelf = self.shelf(name)?;
+            if name.epoch == self.state.memory.epoch(&name.table) {
+                return Ok(shelf);
+            }
+        }
+    }
+
+    #[inline]
+    fn put(&mut self, name: &mut ShelfName, puts: &[Put]) -> Attempt<(Verdicts, Option<Ticket>)> {
+        let mut shelf = self.current_shelf(name)?;
+        let mut stored: smallvec::SmallVec<[_; 2]> = smallvec::SmallVec::new();
+        let mut looked_up = false;
+        for Put { row, .. } in puts {
+            stored.push(match row.index {
+                index if index < shelf.floor || index >= shelf.end => None,
+                index if index + 1 == shelf.end => Some(shelf.last),
+                index => {
+                    looked_up = true;
+                    self.row(name, &shelf, index)?.map(|row| row.fence)
+                }
+            });
+        }
+        if looked_up {
+            // The lock may have been released. Whatever was put meanwhile is in memory.
+            let epoch = name.epoch;
+            shelf = self.current_shelf(name)?;
+            for (put, stored) in puts.iter().zip(&mut stored) {
+                let newer = self.cell(name, put.row.index).map(|cell| cell.fence);
+                *stored = newer.or(stored.filter(|_| name.epoch == epoch));
+            }
+        }
+        self.await_staged(name)?;
+        let check = |(put, stored): (&Put, &Option<Fence>)| put.check(*stored, shelf.floor);
+        let verdicts: Verdicts = puts.iter().zip(&stored).map(check).collect();
+        let landing = puts.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
+        let landing = landing.map(|(put, _)| put);
+        let weigh = |put: &Put| put.row.value.len() + ROW_OVERHEAD_BYTES;
+        let bytes: usize = landing.clone().map(weigh).sum();
+        if bytes == 0 {
+            return Ok((verdicts, None));
+        }
+        self.admit(Need::Rows, name.table.len() + name.key.len() + bytes)?;
+        for put in landing.clone() {
+            if put.row.index.saturating_add(1) >= shelf.end {
+                (shelf.end, shelf.last) = (put.row.index.saturating_add(1), put.row.fence);
+            }
+            shelf.bytes += if put.expected.is_none() { weigh(put) as u64 } else { 0 };
+        }
+        let ticket = self.stage_shelf(name, &shelf, Freed::default(), landing.map(|put| &put.row));
+        Ok((verdicts, Some(ticket)))
+    }
+
+    /// Halts while a staged write concerns the shelf.
+    #[inline]
+    fn await_staged(&self, name: &ShelfName) -> Attempt<()> {
+        self.await_groups(|group| group.is_sweeping || group.shelves.contains(name))
+    }
+
+    #[inline]
+    pub(super) fn await_groups(&self, concerns: impl Fn(&Group) -> bool) -> Attempt<()> {
+        let group = [&self.state.open, &self.state.flying].into_iter().find(|g| concerns(g));
+        group.and_then(|group| group.ticket.clone()).map_or(Ok(()), |t| Err(Halt::Wait(t)))
+    }
+
+    #[inline]
+    fn stage_shelf<'r>(
+        &mut self,
+        name: &ShelfName,
+        shelf: &Shelf,
+        freed: Freed,
+        rows: impl Iterator<Item = &'r Row> + Clone,
+    ) -> Ticket {
+        self.state.open.shelves.insert(name.clone());
+        self.stage(|out| item::write_rows(out, name, shelf, freed, rows))
+    }
+
+    fn cell(&self, name: &ShelfName, index: u64) -> Option<&Cell> {
+        let changes = self.state.memory.generations().filter_map(|layer| layer.shelves.get(name));
+        let mut rows = changes.filter_map(|changes| changes.rows_from(index).next());
+        rows.find(|(found, _)| *found == index).map(|(_, cell)| cell)
+    }
+
+    fn row(&mut self, name: &ShelfName, shelf: &Shelf, index: u64) -> Attempt<Option<Row>> {
+        if !(shelf.floor..shelf.end).contains(&index) {
+            return Ok(None);
+        }
+        if let Some(cell) = self.cell(name, index) {
+            return Ok(Some(cell.row(index)));
+        }
+        self.with_index(|stored| {
+            let mut item = ItemKey::default();
+            let bytes =
+                stored.get(Place::of(&name.key).tree(), item.set_shelf(name).number(index))?;
+            Ok(bytes.map(|bytes| Cell::parse_row(index, &bytes)).transpose()?)
+        })
+    }
+
+    /// Takes a page from each layer. The first page of their union is within those pages.
+    fn rows(
+        &mut self,
+        name: &ShelfName,
+        shelf: &Shelf,
+        from: u64,
+        limit: usize,
+    ) -> Attempt<Vec<Row>> {
+        let (mut rows, mut end) = (BTreeMap::new(), shelf.end);
+        if limit == 0 || from >= end {
+            return Ok(Vec::new());
+        }
+        for changes in self.state.memory.generations().filter_map(|layer| layer.shelves.get(name)) {
+            let mut page = Page { rows: &mut rows, end: &mut end, left: limit, bytes: 0 };
+            changes.rows_from(from).all(|(index, cell)| page.add(cell.row(index)));
+        }
+        if (rows.range(..end).count() as u64) < end - from {
+            self.with_index(|index| {
+                let mut first = ItemKey::default();
+                let (mut past, prefix) = (first.set_shelf(name).clone(), first.len());
+                let (first, past) = (first.number(from), past.number(end));
+                let mut page = Page { rows: &mut rows, end: &mut end, left: limit, bytes: 0 };
+                index.scan(Place::of(&name.key).tree(), first, past, &mut |key, value| {
+                    Ok(page.add(Cell::parse_row(Parts(&key[prefix..]).number()?, value)?))
+                })
+            })?;
+        }
+        let mut bytes = 0;
+        let fits = |row: &Row| {
+            let before = bytes;
+            bytes += row.value.len();
+            row.index < end && before < PAGE_BYTES
+        };
+        Ok(rows.into_values().take(limit).take_while(fits).collect())
+    }
+}
+
+/// Adds one layer's rows to those of the newer layers.
+struct Page<'a> {
+    rows: &'a mut BTreeMap<u64, Row>,
+    /// Past this index, some layer has not been looked at.
+    end: &'a mut u64,
+    left: usize,
+    bytes: usize,
+}
+
+impl Page<'_> {
+    /// Says whether to go on.
+    fn add(&mut self, row: Row) -> bool {
+        let index = row.index;
+        (self.left, self.bytes) = (self.left - 1, self.bytes + row.value.len());
+        self.rows.entry(index).or_insert(row);
+        if self.left == 0 || self.bytes >= PAGE_BYTES {
+            *self.end = (*self.end).min(index + 1);
+        }
+        index + 1 < *self.end
+    }
+}
+
+#[inline]
+fn unnumbered(table: &Table, key: &Key) -> ShelfName {
+    ShelfName { table: table.clone(), epoch: 0, key: key.clone() }
+}

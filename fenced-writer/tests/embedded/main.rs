@@ -1,0 +1,4 @@
+//! The embedded store, on a real directory and in simulation.
+#![cfg(feature = "embedded")]
+
+mod conformance;
