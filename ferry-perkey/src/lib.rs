@@ -16,3 +16,7 @@ pub struct Batch<K, I> {
     /// The inputs in order; at least one. The inner service returns one output for each.
     pub inputs: Vec<I>,
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/lanes.md")]
+struct LanesPage;

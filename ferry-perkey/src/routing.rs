@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use ferry::engine::{LaneId, Routing, Table};
+use ferry::engine::{Divisible, LaneId, Routing, Table};
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 
@@ -44,6 +44,16 @@ where
 impl<K, I, R> Clone for ByKey<K, I, R> {
     fn clone(&self) -> Self {
         Self { key: self.key.clone(), rank: self.rank.clone(), hasher: self.hasher.clone() }
+    }
+}
+
+impl<K: Clone, I> Divisible for Batch<K, I> {
+    fn size(&self) -> usize {
+        self.inputs.len()
+    }
+
+    fn split_off(&mut self, at: usize) -> Self {
+        Self { key: self.key.clone(), inputs: self.inputs.split_off(at) }
     }
 }
 

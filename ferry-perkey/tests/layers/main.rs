@@ -1,3 +1,17 @@
 //! Both layers through their public API. They share one engine, so most stories run on both.
 
+mod adapters;
+mod batches;
+mod failures;
 mod first_use;
+mod lanes;
+mod middleware;
+mod observing;
+mod reference;
+mod rig;
+mod room;
+mod runtimes;
+mod settings;
+mod shutdown;
+mod simulation;
+mod stress;

@@ -11,9 +11,12 @@
 //! | `handle` | What users hold, with the inner service's type erased |
 //! | `routing` | What a layer supplies: an input's lane and rank, and a batch's form |
 
+#[cfg(test)]
+mod checks;
 mod core;
 mod crew;
 mod handle;
+#[cfg(not(test))]
 mod lock;
 mod macros;
 mod observe;
@@ -23,6 +26,7 @@ pub(crate) mod reply;
 mod routing;
 mod settings;
 mod shell;
+#[cfg_attr(test, path = "checks/sync.rs")]
 mod sync;
 mod timer;
 mod worker;
@@ -30,5 +34,5 @@ mod worker;
 pub use self::core::LaneId;
 pub use self::handle::Handle;
 pub(crate) use self::routing::OneLane;
-pub use self::routing::{Routing, Table};
+pub use self::routing::{Divisible, Routing, Table};
 pub use self::settings::{Plan, Settings};

@@ -11,7 +11,6 @@ use std::{iter, mem};
 use slab::Slab;
 
 use super::core::Place;
-use super::panics::discard;
 use super::reply::Desk;
 use super::sync::Mutex;
 use crate::Error;
@@ -27,7 +26,7 @@ struct Page<O, E> {
     desk: Weak<dyn Desk>,
 }
 
-enum Slot<O, E> {
+pub(super) enum Slot<O, E> {
     Awaited(Option<Waker>),
     Answered(Answer<O, E>),
     /// The caller took the answer, or left.
@@ -112,19 +111,16 @@ impl<O, E> Default for Callers<O, E> {
 }
 
 impl<O, E> Callers<O, E> {
-    pub(super) fn len(&self) -> usize {
-        self.indices.len()
-    }
-
     /// Leaves each caller its answer, made by `wrap`, and forgets them. They are still to be woken,
-    /// through `wakers`.
+    /// through `wakers`. Returns the answers of those who left, to be dropped under no lock.
     #[inline]
+    #[must_use]
     pub(super) fn answer<T>(
         &mut self,
         mut values: impl Iterator<Item = T>,
         wrap: impl Fn(T) -> Answer<O, E>,
         wakers: &mut Vec<Waker>,
-    ) {
+    ) -> Vec<Slot<O, E>> {
         let (mut indices, mut unwanted) = (self.indices.iter(), Vec::new());
         for (page, len) in self.runs.drain(..) {
             let mut slots = page.slots.lock();
@@ -138,19 +134,15 @@ impl<O, E> Callers<O, E> {
             }
         }
         self.indices.clear();
-        unwanted.into_iter().for_each(discard);
+        unwanted
     }
 
-    /// Answers everyone with an error, and wakes them.
-    pub(super) fn fail(mut self, error: &Error<E>) {
+    /// Answers everyone with an error of the layer's own, and returns their wakers.
+    #[must_use]
+    pub(super) fn fail(&mut self, error: Error<E>) -> Vec<Waker> {
         let mut wakers = Vec::new();
-        self.answer(iter::repeat(error).cloned(), Err, &mut wakers);
-        wakers.into_iter().for_each(Waker::wake);
-    }
-
-    pub(super) fn shrink_to(&mut self, capacity: usize) {
-        self.runs.shrink_to(capacity);
-        self.indices.shrink_to(capacity);
+        drop(self.answer(iter::repeat(error), Err, &mut wakers));
+        wakers
     }
 }
 

@@ -37,6 +37,25 @@ pub trait Table: Default {
     fn remove(&mut self, lane: LaneId);
 }
 
+/// A batch that [`Halve`](crate::Halve) can split.
+pub trait Divisible {
+    /// How many inputs it holds.
+    fn size(&self) -> usize;
+
+    /// Removes the inputs from `at` on, as a batch of their own.
+    fn split_off(&mut self, at: usize) -> Self;
+}
+
+impl<I> Divisible for Vec<I> {
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    fn split_off(&mut self, at: usize) -> Self {
+        Vec::split_off(self, at)
+    }
+}
+
 /// Sends every input to the same lane.
 #[derive(Debug)]
 pub(crate) struct OneLane;

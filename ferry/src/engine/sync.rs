@@ -1,4 +1,5 @@
-//! The locks, atomics and tasks that the shell is built on.
+//! The locks, atomics and tasks that the shell is built on. Unit tests put shuttle's in
+//! their place.
 
 pub(super) use std::sync::atomic::AtomicBool;
 

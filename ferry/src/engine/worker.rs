@@ -1,11 +1,11 @@
 //! The tasks that make inner calls: one for each call in flight, reused from batch to batch.
 
 use std::future::poll_fn;
-use std::mem;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::task::{Poll, Waker};
+use std::{iter, mem};
 
 use tower::Service;
 use tracing::Span;
@@ -19,19 +19,13 @@ use super::{LaneId, Routing, Table};
 use crate::Error;
 
 /// A parked worker keeps buffers for batches up to this size.
-const KEPT_CAPACITY: usize = 64;
+const KEPT_CAPACITY: usize = 128;
 
 /// The task of a worker that the core already counts as coming.
 pub(super) fn run<P: Parts>(engine: Arc<Engine<P>>) -> impl Future<Output = ()> + Send {
     // Made out here, so that its `Drop` also covers a task that is dropped before it starts.
-    let mut worker = Worker {
-        engine,
-        seat: None,
-        duty: Duty::Coming,
-        callers: Callers::default(),
-        traces: Vec::new(),
-        wakers: Vec::new(),
-    };
+    let mut worker =
+        Worker { engine, seat: None, duty: Duty::Coming, traces: Vec::new(), wakers: Vec::new() };
     async move {
         let engine = Arc::clone(&worker.engine);
         // A task's waker never changes, so this one serves for parking and for stopping.
@@ -50,7 +44,6 @@ struct Worker<P: Parts> {
     seat: Option<Arc<Seat<P>>>,
     duty: Duty,
     // Empty between batches, and kept for their capacity.
-    callers: Callers<P::Output, P::Error>,
     traces: Vec<Trace>,
     wakers: Vec<Waker>,
 }
@@ -72,8 +65,6 @@ struct Cut<P: Parts> {
     inputs: Vec<P::Input>,
 }
 
-type Outcome<P, T> = Result<T, Error<<P as Parts>::Error>>;
-
 impl<P: Parts> Worker<P> {
     async fn work(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) {
         loop {
@@ -83,9 +74,10 @@ impl<P: Parts> Worker<P> {
             if self.duty == Duty::Retired {
                 return;
             }
-            self.callers.shrink_to(KEPT_CAPACITY);
-            self.traces.shrink_to(KEPT_CAPACITY);
-            self.wakers.shrink_to(KEPT_CAPACITY);
+            if self.wakers.capacity().max(self.traces.capacity()) > KEPT_CAPACITY {
+                (self.wakers, self.traces) = Default::default();
+                seat.kit.lock().callers = Callers::default();
+            }
             poll_fn(|_| if seat.summoned.load(Acquire) { Poll::Ready(()) } else { Poll::Pending })
                 .await;
             seat.summoned.store(false, Relaxed);
@@ -133,7 +125,7 @@ impl<P: Parts> Worker<P> {
                 let outcome = finished.await;
                 // Its `Drop` is the user's code too, and the outcome stands even if that panics.
                 let _ = contain(|| call.set(None));
-                outcome
+                outcome.and_then(|outputs| one_each(size, outputs))
             }
             Err(error) => {
                 discard(inputs);
@@ -157,20 +149,23 @@ impl<P: Parts> Worker<P> {
     }
 
     fn take(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) -> Option<Cut<P>> {
-        let mut state = engine.state.lock();
+        let mut state = engine.lock_now();
         let size = state.core.next_batch().map_or(0, |(size, _)| size);
         let mut inputs = Vec::with_capacity(size);
+        // Under the engine's lock, so that `close` finds every caller in the core or in a seat.
+        let mut kit = seat.kit.lock();
         let State { core, pages, .. } = &mut *state;
         let lane = core.take(
             #[inline(always)]
             |Call { input, stub, trace }| {
                 inputs.push(input);
-                pages.redeem(stub, &mut self.callers);
+                pages.redeem(stub, &mut kit.callers);
                 if let Some(trace) = trace {
                     self.traces.push(trace);
                 }
             },
         );
+        drop(kit);
         let Some(lane) = lane else {
             self.carry_on(engine, seat, state, false);
             return None;
@@ -179,37 +174,32 @@ impl<P: Parts> Worker<P> {
         state.totals.batches += 1;
         state.totals.inputs += inputs.len() as u64;
         let key = contain(|| state.core.key(lane).clone());
-        // Under the engine's lock, so that `close` finds every caller in the core or in a seat.
-        mem::swap(&mut seat.kit.lock().callers, &mut self.callers);
         engine.act(state);
         Some(Cut { lane, key, inputs })
     }
 
-    /// Leaves each caller its answer, unless `close` got there first.
+    /// Leaves each caller its answer, unless `close` got there first. Under the seat's lock, so
+    /// that `close` does not return while an answer is on its way.
     fn answer(
         &mut self,
         engine: &Engine<P>,
         seat: &Seat<P>,
         mut service: Option<P::Service>,
-        outcome: Outcome<P, Vec<P::Output>>,
+        outcome: Result<Vec<P::Output>, Error<P::Error>>,
     ) {
-        let mut kit = seat.kit.lock();
-        mem::swap(&mut kit.callers, &mut self.callers);
-        kit.service = service.take_if(|_| !engine.is_stopped());
-        drop(kit);
-        let error = match outcome {
-            Ok(outputs) if outputs.len() == self.callers.len() => {
-                return self.callers.answer(outputs.into_iter(), Ok, &mut self.wakers);
-            }
-            Ok(outputs) => {
-                let error =
-                    Error::WrongOutputCount { inputs: self.callers.len(), outputs: outputs.len() };
-                discard(outputs);
-                error
-            }
-            Err(error) => error,
+        let (mut outputs, error) = match outcome {
+            Ok(outputs) => (outputs.into_iter(), None),
+            Err(error) => (Vec::new().into_iter(), Some(error)),
         };
-        self.callers.answer(std::iter::repeat(error), Err, &mut self.wakers);
+        let mut kit = seat.kit.lock();
+        kit.service = service.take_if(|_| !engine.is_stopped());
+        let unwanted = match &error {
+            None => kit.callers.answer(&mut outputs, Ok, &mut self.wakers),
+            Some(error) => kit.callers.answer(iter::repeat(error).cloned(), Err, &mut self.wakers),
+        };
+        drop(kit);
+        unwanted.into_iter().for_each(discard);
+        discard((outputs, error, service));
     }
 
     /// Frees the slot and the lane, and then wakes the callers, so that they find both free.
@@ -260,8 +250,7 @@ impl<P: Parts> Drop for Worker<P> {
     fn drop(&mut self) {
         if let (Duty::Running(_), Some(seat)) = (self.duty, &self.seat) {
             self.engine.observer.finished();
-            let callers = mem::take(&mut seat.kit.lock().callers);
-            callers.fail(&Error::Interrupted);
+            self.wakers.extend(seat.kit.lock().callers.fail(Error::Interrupted));
         }
         self.wakers.drain(..).for_each(Waker::wake);
         let mut state = self.engine.state.lock();
@@ -288,6 +277,15 @@ fn poll_guarded<T, E>(poll: impl FnOnce() -> Poll<Result<T, E>>) -> Poll<Result<
         Ok(polled) => polled.map_err(|error| Error::Failed(Arc::new(error))),
         Err(message) => Poll::Ready(Err(Error::Panicked(message))),
     }
+}
+
+fn one_each<O, E>(inputs: usize, outputs: Vec<O>) -> Result<Vec<O>, Error<E>> {
+    if outputs.len() == inputs {
+        return Ok(outputs);
+    }
+    let error = Error::WrongOutputCount { inputs, outputs: outputs.len() };
+    outputs.into_iter().for_each(discard);
+    Err(error)
 }
 
 /// Goes to the back of the run queue. Tokio's `yield_now` would also wait for the I/O driver.

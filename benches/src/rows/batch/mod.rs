@@ -38,15 +38,19 @@ pub(super) fn cases() -> Vec<Case> {
         let case = case.against(peers::looping(&work, 256));
         cases.push(case);
     }
-    for percent in [10, 50, 90] {
-        let work = OpenLoop(f64::from(percent) / 100.0);
-        let make = || ours(FerryLayer::builder().max_in_flight(SLOTS), Backend::slow());
-        let name = format!("{percent}% of capacity");
-        let case =
-            Case::new("batch/latency", name, WINDOW * 2, move |window| work.run(window, make));
-        #[cfg(feature = "batch-peers")]
-        let case = case.against(peers::open_loop(work));
-        cases.push(case);
+    // The peers that do best here wait for the timer's next tick, so Ferry is shown both ways.
+    for (setting, delay) in [("defaults", Duration::ZERO), ("max_delay", Duration::from_micros(1))]
+    {
+        for percent in [10, 50, 90] {
+            let work = OpenLoop(f64::from(percent) / 100.0);
+            let builder = move || FerryLayer::builder().max_in_flight(SLOTS).max_delay(delay);
+            let run = move |window| work.run(window, || ours(builder(), Backend::slow()));
+            let case =
+                Case::new("batch/latency", format!("{setting} load={percent}%"), WINDOW * 2, run);
+            #[cfg(feature = "batch-peers")]
+            let case = case.against(peers::open_loop(work));
+            cases.push(case);
+        }
     }
     cases
 }

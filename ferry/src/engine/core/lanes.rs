@@ -9,6 +9,8 @@ use crate::engine::Table;
 
 /// Once every lane has gone, storage for more than this many is given back.
 const KEPT_LANES: usize = 4096;
+/// The largest buffer that a vacant lane keeps.
+const KEPT_BYTES: usize = 256 << 10;
 
 /// Every lane with an input waiting or a call running.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -67,7 +69,7 @@ impl<T: Table, R: Ord, P> Lanes<T, R, P> {
         self.vacant.push(lane);
         // Low numbers are the ones in use when a few keys are hot, and those would regrow their
         // buffers for every batch. Kept in this proportion, all the buffers together stay small.
-        self.all[lane].queue.shrink_to((KEPT_LANES / (lane + 1)).max(4));
+        self.all[lane].queue.shrink_to((KEPT_BYTES / (lane + 1)).max(256));
         if self.len() == 0 && self.all.len() > KEPT_LANES {
             *self = Self::new();
         }

@@ -94,8 +94,8 @@ impl<R: Ord, P> Queue<R, P> {
         }
     }
 
-    pub(super) fn shrink_to(&mut self, capacity: usize) {
-        self.entries.shrink_to(capacity);
+    pub(super) fn shrink_to(&mut self, bytes: usize) {
+        self.entries.shrink_to(bytes / size_of::<Entry<P>>());
     }
 
     fn sweep(&mut self) {

@@ -5,9 +5,9 @@
 
 mod port;
 
-use std::mem;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, PoisonError, Weak};
+use std::task::Waker;
 
 use smallvec::SmallVec;
 use tokio::sync::{Notify, Semaphore};
@@ -108,7 +108,7 @@ pub(super) struct Call<P: Parts> {
 enum Errand<P: Parts> {
     WakeWorker(Arc<Seat<P>>),
     SpawnWorker(Runtime),
-    WakeTimer(std::task::Waker),
+    WakeTimer(Waker),
     SpawnTimer(Runtime),
     EaseRoom,
     EaseShare,
@@ -206,16 +206,9 @@ impl<P: Parts> Engine<P> {
     /// Answers all who wait, because the task that they counted on is lost. The engine stays open:
     /// it may outlive one runtime and serve another.
     pub(super) fn abandon(&self, mut state: Locked<'_, P>) {
-        let evicted = state.evict();
-        if state.core.is_drained() {
-            drop(state);
-            // First, since whoever awaits the drain takes everyone for answered.
-            evicted.turn_away(&Error::NoRuntime);
-            self.act(self.state.lock());
-        } else {
-            self.act(state);
-            evicted.turn_away(&Error::NoRuntime);
-        }
+        let evicted = state.evict(Error::NoRuntime);
+        self.act(state);
+        evicted.release();
     }
 
     /// Answers everyone, ends every task, and lets go of the inner service.
@@ -224,20 +217,20 @@ impl<P: Parts> Engine<P> {
             return;
         }
         self.stopped.store(true, Release);
-        let evicted = state.evict();
+        let evicted = state.evict(Error::Closed);
         let seats = state.crew.disband();
         let timer = state.timer.disturb(None);
         drop(state);
-        evicted.turn_away(&Error::Closed);
+        evicted.release();
         for seat in seats {
             let mut kit = seat.kit.lock();
-            let (callers, service) = (mem::take(&mut kit.callers), kit.service.take());
+            let (wakers, service) = (kit.callers.fail(Error::Interrupted), kit.service.take());
             drop(kit);
-            callers.fail(&Error::Interrupted);
+            wakers.into_iter().for_each(Waker::wake);
             discard(service);
             seat.waker.wake_by_ref();
         }
-        timer.into_iter().for_each(std::task::Waker::wake);
+        timer.into_iter().for_each(Waker::wake);
         let inner = self.inner.lock().take();
         discard(inner);
         self.room_eased.notify_waiters();
@@ -259,10 +252,11 @@ fn current_or_home(home: Option<&Runtime>) -> Option<Runtime> {
 }
 
 impl<P: Parts> State<P> {
-    fn evict(&mut self) -> Evicted<P> {
+    /// Answers all who wait. Under the lock, so that nobody sees an empty engine with answers due.
+    fn evict(&mut self, error: Error<P::Error>) -> Evicted<P> {
         let (calls, mut callers) = (self.core.evict(), Callers::default());
         calls.iter().for_each(|call| self.pages.redeem(call.stub, &mut callers));
-        Evicted { calls, callers }
+        Evicted { calls, wakers: callers.fail(error) }
     }
 
     /// Sees that the workers and the timer which the core wants are on their way.
@@ -302,12 +296,12 @@ impl<P: Parts> State<P> {
 /// Calls that were removed from the core unsent.
 struct Evicted<P: Parts> {
     calls: Vec<Call<P>>,
-    callers: Callers<P::Output, P::Error>,
+    wakers: Vec<Waker>,
 }
 
 impl<P: Parts> Evicted<P> {
-    fn turn_away(self, error: &Error<P::Error>) {
+    fn release(self) {
         self.calls.into_iter().for_each(discard);
-        self.callers.fail(error);
+        self.wakers.into_iter().for_each(Waker::wake);
     }
 }

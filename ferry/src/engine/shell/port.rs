@@ -106,7 +106,7 @@ impl<P: Parts> Port<P::Input, P::Output, P::Error> for Engine<P> {
 
 impl<P: Parts> Desk for Engine<P> {
     fn withdraw(&self, place: Place) {
-        let mut state = self.state.lock();
+        let mut state = self.lock_now();
         let call = state.core.withdraw(place);
         if let Some(call) = &call {
             state.pages.void(call.stub);

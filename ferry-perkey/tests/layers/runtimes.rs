@@ -1,0 +1,105 @@
+//! Layers that are built, called or left outside a runtime.
+
+use std::task::{Context, Waker};
+use std::thread;
+
+use futures::FutureExt;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::rig::*;
+
+fn without_timers() -> Runtime {
+    Builder::new_current_thread().build().unwrap()
+}
+
+#[test]
+fn a_layer_is_built_and_called_outside_a_runtime_and_zero_delay_needs_no_timers() {
+    for setup in ALL {
+        let layer = setup.echo();
+        let reply = layer.submit(input(1));
+        drop(layer);
+        assert_eq!(without_timers().block_on(reply).unwrap(), 1);
+    }
+}
+
+#[test]
+fn a_drain_starts_calls_that_were_made_outside_a_runtime() {
+    for setup in ALL {
+        let layer = setup.echo();
+        let replies = layer.send([1, 2]);
+        without_timers().block_on(layer.drain());
+        assert_eq!(all_heard(replies), ["1", "2"]);
+    }
+}
+
+#[test]
+fn a_layer_serves_one_runtime_after_another_whether_or_not_the_first_lives_on() {
+    for (setup, delay) in ALL.into_iter().flat_map(|setup| [(setup, millis(0)), (setup, millis(1))])
+    {
+        let layer = Setup { delay, ..setup }.echo();
+        let undriven = paused_runtime();
+        assert_eq!(undriven.block_on(layer.submit(input(1))).unwrap(), 1);
+        for id in [2, 3] {
+            assert_eq!(paused_runtime().block_on(layer.submit(input(id))).unwrap(), id);
+        }
+    }
+}
+
+#[test]
+fn a_plain_thread_is_served_by_the_runtime_that_built_the_layer() {
+    let runtime = Builder::new_multi_thread().worker_threads(1).build().unwrap();
+    for setup in ALL {
+        let mut reply = runtime.block_on(async { (setup.echo(),) }).0.submit(input(1));
+        let answer = loop {
+            match reply.poll_unpin(&mut Context::from_waker(Waker::noop())) {
+                std::task::Poll::Ready(answer) => break answer,
+                std::task::Poll::Pending => thread::yield_now(),
+            }
+        };
+        assert_eq!(answer.unwrap(), 1);
+    }
+}
+
+#[test]
+fn with_no_runtime_at_all_the_answer_says_so() {
+    for setup in ALL {
+        assert_eq!(all_heard(setup.echo().send([1, 2])), ["NoRuntime", "NoRuntime"]);
+    }
+}
+
+#[test]
+fn a_delay_on_a_runtime_without_timers_is_an_error_and_no_hang() {
+    let layer = Setup { delay: millis(1), ..PLAIN }.echo();
+    assert_eq!(describe(without_timers().block_on(layer.submit(input(1)))), "NoRuntime");
+}
+
+#[test]
+fn a_runtime_that_shuts_down_answers_everyone_and_the_layer_goes_on() {
+    for setup in ALL {
+        let (layer, backend) = Setup { batch: 1, ..setup }.start();
+        let replies = layer.send([1, 2, 100]);
+        paused_runtime().block_on(async {
+            layer.flush();
+            settle().await;
+        });
+        assert_eq!(all_heard(replies), ["Interrupted", "NoRuntime", "NoRuntime"]);
+        paused_runtime().block_on(async {
+            let replies = layer.send([3]);
+            assert_eq!(backend.end_all().await, [[1], [3]]);
+            assert_eq!(all_heard(replies), ["3"]);
+        });
+    }
+}
+
+#[test]
+fn a_runtime_that_shuts_down_before_a_task_starts_answers_everyone() {
+    for setup in [PLAIN, LANES, Setup { delay: millis(1), ..PLAIN }] {
+        let (layer, runtime) = (setup.echo(), paused_runtime());
+        let replies = {
+            let _inside = runtime.enter();
+            layer.send([1])
+        };
+        drop(runtime);
+        assert_eq!(all_heard(replies), ["NoRuntime"]);
+    }
+}

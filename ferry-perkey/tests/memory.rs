@@ -1,0 +1,65 @@
+//! What calls allocate and leave behind. One test in a binary of its own, since the allocator
+//! counts for the whole process.
+
+use std::alloc::System;
+use std::convert::Infallible;
+
+use ferry::FerryLayer;
+use ferry_perkey::{Batch, PerKeyLayer};
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use tower::service_fn;
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+#[tokio::test]
+async fn calls_allocate_little_and_keys_leave_nothing() {
+    for callers in [16, 256, 4096] {
+        let allocations = allocations_per_call(callers).await;
+        println!("{callers} callers: {allocations:.3} allocations a call");
+        assert!(allocations < 0.5, "{callers} callers: {allocations}");
+    }
+    one_off_keys_leave_nothing().await;
+}
+
+async fn allocations_per_call(callers: u64) -> f64 {
+    let layer = FerryLayer::builder().max_batch_size(64).build().unwrap();
+    let layer = layer.layer(service_fn(|inputs: Vec<u64>| async move {
+        tokio::task::yield_now().await;
+        Ok::<Vec<_>, Infallible>(inputs.iter().map(|input| !input).collect())
+    }));
+    let (region, calls) = (Region::new(ALLOCATOR), 1 << 16);
+    let callers = (0..callers).map(|_| {
+        let layer = layer.clone();
+        tokio::spawn(async move {
+            for input in 0..calls / callers {
+                assert_eq!(layer.submit(input).await, Ok(!input));
+            }
+        })
+    });
+    futures::future::try_join_all(callers).await.unwrap();
+    (region.change().allocations + region.change().reallocations) as f64 / calls as f64
+}
+
+async fn one_off_keys_leave_nothing() {
+    let layer = PerKeyLayer::builder(|key: &u64| *key).build().unwrap();
+    let layer = layer
+        .layer(service_fn(|batch: Batch<u64, u64>| async { Ok::<_, Infallible>(batch.inputs) }));
+    let region = Region::new(ALLOCATOR);
+    let mut held = Vec::with_capacity(20);
+    for wave in 0..20 {
+        let keys = wave * 50_000..(wave + 1) * 50_000;
+        let replies: Vec<_> = keys.clone().map(|key| layer.submit(key)).collect();
+        for (key, reply) in keys.zip(replies) {
+            assert_eq!(reply.await, Ok(key));
+        }
+        assert_eq!(layer.stats().lanes, 0);
+        // Workers with nothing left to do end as they are next polled.
+        for _ in 0..100 {
+            tokio::task::yield_now().await;
+        }
+        held.push(region.change().bytes_allocated - region.change().bytes_deallocated);
+    }
+    println!("bytes held after each wave: {held:?}");
+    assert!(held.iter().all(|&bytes| bytes < 2 << 20 && bytes < held[0] + 100_000), "{held:?}");
+}
