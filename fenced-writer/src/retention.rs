@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio_util::sync::CancellationToken;
 
+use crate::limits::MIN_RETENTION;
 use crate::store::{Catalog, Expiry, Micros};
 use crate::{Error, FencedWriter};
 
@@ -27,10 +28,10 @@ impl Retention {
     ///
     /// # Errors
     ///
-    /// [`Error::Invalid`] if `max_age` is zero.
+    /// [`Error::Invalid`] if `max_age` is under [`MIN_RETENTION`].
     pub fn by_age(max_age: Duration) -> Result<Self, Error> {
-        if max_age.is_zero() {
-            return Err(Error::Invalid("`max_age` must not be zero, or no resend is recognised"));
+        if max_age < MIN_RETENTION {
+            return Err(Error::Invalid("`max_age` must be at least a second, to protect resends"));
         }
         Ok(Self { max_age, keep_last: u64::MAX, min_age: max_age })
     }
@@ -40,10 +41,10 @@ impl Retention {
     ///
     /// # Errors
     ///
-    /// [`Error::Invalid`] if `min_age` is zero.
+    /// [`Error::Invalid`] if `min_age` is under [`MIN_RETENTION`].
     pub fn by_count(keep_last: u64, min_age: Duration) -> Result<Self, Error> {
-        if min_age.is_zero() {
-            return Err(Error::Invalid("`min_age` must not be zero, or no resend is recognised"));
+        if min_age < MIN_RETENTION {
+            return Err(Error::Invalid("`min_age` must be at least a second, to protect resends"));
         }
         Ok(Self { max_age: Duration::MAX, keep_last, min_age })
     }
@@ -68,7 +69,7 @@ impl Retention {
 
     /// A pass visits every key, so it waits until a fair share of the entries has expired.
     fn interval(&self) -> Duration {
-        (self.min_age / 4).clamp(Duration::from_millis(100), Duration::from_secs(600))
+        (self.min_age / 4).min(Duration::from_secs(600))
     }
 }
 

@@ -16,7 +16,11 @@ pub(super) struct Expected {
 
 impl Expected {
     pub(super) fn new(key: impl Into<Key>) -> Self {
-        let random = fastrand::Rng::with_seed(7);
+        Self::seeded(key, 7)
+    }
+
+    pub(super) fn seeded(key: impl Into<Key>, seed: u64) -> Self {
+        let random = fastrand::Rng::with_seed(seed);
         Self { key: key.into(), record: Record::default(), entries: Vec::new(), random }
     }
 

@@ -2,9 +2,10 @@
 //!
 //! Each suite panics at the first broken promise, naming the check. Give each suite a store that
 //! it has not run on before, and that nothing else is using. Several suites may share one store.
+//! Use a multi-thread runtime with timers, so that racing calls really race.
 //!
 //! ```
-//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! # #[tokio::main] async fn main() {
 //! let store = fenced_writer::MemoryStore::new();
 //! fenced_writer::conformance::store(&store).await;
 //! fenced_writer::conformance::catalog(&store).await;
@@ -24,6 +25,7 @@ macro_rules! run {
 }
 
 mod catalog;
+mod concurrency;
 mod log;
 mod store;
 mod tables;

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
+use super::concurrency::{contending_writers, dropped_commits};
 use super::log::Expected;
 use super::{assert_refused, odd_keys, sole_winner};
 use crate::InputId;
@@ -24,6 +25,8 @@ pub async fn store(store: &impl Store) {
         fences_name_commits,
         duplicate_ids,
         racing_commits,
+        dropped_commits,
+        contending_writers,
         neighbours_are_independent,
         pages,
         odd_and_long_keys,

@@ -1,6 +1,9 @@
 //! What the failed commits that carried a write may have done with it.
 
-use crate::store::{Cause, StoreError};
+use tower::BoxError;
+
+use crate::limits::MIN_RETENTION;
+use crate::store::{Cause, Micros, StoreError};
 use crate::{CommitId, Error, Extent};
 
 /// One write's past in this call.
@@ -9,6 +12,15 @@ pub(super) struct Trail {
     /// The failed commits that had an entry with this write's id, and the write's part in each.
     commits: Vec<(CommitId, Role)>,
     doubt: Option<Doubt>,
+}
+
+/// A commit that failed.
+#[derive(Clone, Copy)]
+pub(super) struct Failure<'a> {
+    pub(super) commit: CommitId,
+    /// When it was made. Its entries are no older.
+    pub(super) time: Micros,
+    pub(super) error: &'a StoreError,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +37,7 @@ struct Doubt {
     until: Until,
     /// The lowest position that the write may have.
     position: u64,
+    time: Micros,
     cause: Cause,
 }
 
@@ -38,13 +51,8 @@ enum Until {
 
 impl Trail {
     /// Notes that a commit failed that would have put the write's id at `position`.
-    pub(super) fn failed(
-        &mut self,
-        commit: CommitId,
-        role: Role,
-        position: u64,
-        error: &StoreError,
-    ) {
+    pub(super) fn failed(&mut self, failure: Failure<'_>, role: Role, position: u64) {
+        let Failure { commit, time, error } = failure;
         let until = match error {
             StoreError::Refused => Until::Read,
             StoreError::Unknown(_) => Until::Receipt,
@@ -52,7 +60,7 @@ impl Trail {
         };
         self.commits.push((commit, role));
         if !matches!(self.doubt, Some(Doubt { until: Until::Receipt, .. })) {
-            self.doubt = Some(Doubt { until, position, cause: error.clone().into_cause() });
+            self.doubt = Some(Doubt { until, position, time, cause: error.clone().into_cause() });
         }
     }
 
@@ -68,12 +76,16 @@ impl Trail {
     }
 
     /// Notes a read that did not find the write's id.
-    pub(super) fn missed(&mut self, extent: Extent) {
+    pub(super) fn missed(&mut self, extent: Extent, now: Micros) {
         let Some(doubt) = &mut self.doubt else { return };
-        // A deletion takes a position of its own, so one that came first does not count. Retention
-        // does not count either: its minimum age keeps an entry made a moment ago.
-        if extent.origin > doubt.position + 1 {
+        // A deletion takes a position of its own, so one that came first does not count.
+        let maybe_deleted = extent.origin > doubt.position + 1;
+        let age = u128::from(now.0.saturating_sub(doubt.time.0));
+        let maybe_pruned = extent.floor.length > doubt.position && age >= MIN_RETENTION.as_micros();
+        if maybe_deleted || maybe_pruned {
             doubt.until = Until::Receipt;
+            doubt.cause =
+                BoxError::from("the key was deleted or pruned while it was written").into();
         } else if doubt.until == Until::Read {
             self.doubt = None;
         }

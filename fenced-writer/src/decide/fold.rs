@@ -1,13 +1,10 @@
 //! Turns a record and a batch into a commit, and a tentative answer for each write.
 
-use std::time::SystemTime;
-
 use bytes::Bytes;
 use foldhash::HashMap;
 
+use super::draft::Draft;
 use crate::codec::{self, Value};
-use crate::error::catch_panic;
-use crate::limits::PAGE_BYTES;
 use crate::schema::Schema;
 use crate::store::{Commit, Micros, Record, StoredEntry};
 use crate::{CommitId, Context, Entry, Error, Extent, Fence, InputId, Key, Write};
@@ -34,7 +31,7 @@ impl Stamp {
         Record { extent, time: self.time_after(base), version, state }
     }
 
-    fn time_after(self, base: &Record) -> Micros {
+    pub(super) fn time_after(self, base: &Record) -> Micros {
         self.now.max(base.time)
     }
 }
@@ -60,12 +57,15 @@ pub(super) struct Plan<I, O> {
     pub(super) commit: Option<Commit>,
 }
 
-/// How often the state is encoded.
+/// How a fold deals with an input that `step` fails on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pace {
-    /// Once, at the end. An input that spoils the state spoils the whole fold.
+    /// It ends the fold.
+    Hopeful,
+    /// It is undone by folding the good inputs again. The state is encoded once, at the end, and
+    /// ends the fold if that fails.
     Fast,
-    /// After each input, so that one that spoils the state can be undone alone.
+    /// The state is encoded after each input, to find the one that makes it unfit to store.
     Careful,
 }
 
@@ -83,10 +83,10 @@ pub(super) struct Fold<'a, S, I, O> {
 }
 
 impl<S: Value + Default, I: Value, O: Value> Fold<'_, S, I, O> {
-    /// Fails if the record is unusable, or if an input spoils a [`Pace::Fast`] fold.
+    /// Fails if the record is too new, or if `pace` says so.
     pub(super) fn run(&self, pace: Pace) -> Result<Plan<I, O>, Error> {
         self.rules.schema.check(self.base)?;
-        let mut draft = Draft::new(self);
+        let mut draft = Draft::new(self, pace);
         let mut slots = Vec::with_capacity(self.writes.len());
         let mut seen: HashMap<&InputId, Seen> =
             self.known.iter().map(|entry| (&entry.id, Seen::Stored(entry))).collect();
@@ -102,12 +102,12 @@ impl<S: Value + Default, I: Value, O: Value> Fold<'_, S, I, O> {
                 (Ok(()), Some(Seen::Drafted(entry))) => draft.repeat(*entry, write),
                 (Ok(()), None) => match (self.withheld)(index) {
                     Some(error) => Err(error),
-                    None => draft.apply(write, pace)?,
+                    None => draft.apply(write)?,
                 },
             };
             // Nothing can repeat the last write, so a batch of one never allocates the map.
             if matches!(slot, Ok(Slot::New { .. })) && index + 1 < self.writes.len() {
-                seen.insert(&write.id, Seen::Drafted(draft.entries.len() - 1));
+                seen.insert(&write.id, Seen::Drafted(draft.last_index()));
             }
             slots.push(slot.unwrap_or_else(|error| Slot::Failed(Box::new(error))));
         }
@@ -121,122 +121,13 @@ enum Seen<'a> {
     Drafted(usize),
 }
 
-fn replay<I: Value, O: Value>(stored: &StoredEntry, write: &Write<I>) -> Result<Slot<I, O>, Error> {
+pub(super) fn replay<I: Value, O: Value>(
+    stored: &StoredEntry,
+    write: &Write<I>,
+) -> Result<Slot<I, O>, Error> {
     let entry = Entry::try_from(stored)?;
     if codec::same(&entry.input, &write.input) {
         return Ok(Slot::Replay(Box::new(entry)));
     }
     Ok(Slot::Taken { position: entry.position })
-}
-
-/// A commit in the making.
-struct Draft<'a, S, I, O> {
-    fold: &'a Fold<'a, S, I, O>,
-    /// The commit's time, as `step` is given it.
-    time: SystemTime,
-    /// Decoded at first need, so that replays need no state; `None` again after a spoiling input.
-    state: Option<S>,
-    /// At [`Pace::Careful`], the state after the latest good input.
-    checkpoint: Option<Bytes>,
-    /// The entries, whose payloads are filled in at the end from one shared allocation.
-    entries: Vec<StoredEntry>,
-    payloads: Vec<u8>,
-    payload_starts: smallvec::SmallVec<[usize; 8]>,
-}
-
-impl<'a, S: Value + Default, I: Value, O: Value> Draft<'a, S, I, O> {
-    fn new(fold: &'a Fold<'a, S, I, O>) -> Self {
-        let expected = fold.writes.len();
-        Self {
-            fold,
-            time: fold.stamp.time_after(fold.base).into(),
-            state: None,
-            checkpoint: None,
-            entries: Vec::with_capacity(expected),
-            payloads: Vec::with_capacity(expected * 32),
-            payload_starts: smallvec::SmallVec::with_capacity(expected),
-        }
-    }
-
-    fn is_full(&self) -> bool {
-        self.payloads.len() >= PAGE_BYTES
-    }
-
-    fn length(&self) -> u64 {
-        self.fold.base.extent.fence.length + self.entries.len() as u64
-    }
-
-    /// Adds an entry for `write`. The outer error ends the fold; the inner one is the write's own.
-    fn apply(&mut self, write: &Write<I>, pace: Pace) -> Result<Result<Slot<I, O>, Error>, Error> {
-        let start = self.payloads.len();
-        if let Err(error) = codec::append_input(&mut self.payloads, &write.input) {
-            self.payloads.truncate(start);
-            return Ok(Err(error));
-        }
-        let at = Context::new(self.length(), self.time);
-        match self.step(&write.input, at, pace) {
-            Ok(outcome) => {
-                self.payload_starts.push(start);
-                self.entries.push(StoredEntry {
-                    position: at.position,
-                    commit: self.fold.stamp.commit,
-                    time: self.fold.stamp.time_after(self.fold.base),
-                    id: write.id.clone(),
-                    payload: Bytes::new(),
-                });
-                Ok(Ok(Slot::New { at, outcome }))
-            }
-            Err(error) if pace == Pace::Fast => Err(error),
-            Err(error) => {
-                self.payloads.truncate(start);
-                self.state = None;
-                Ok(Err(error))
-            }
-        }
-    }
-
-    fn step(&mut self, input: &I, at: Context, pace: Pace) -> Result<O, Error> {
-        let rules = self.fold.rules;
-        let state = match (&mut self.state, &self.checkpoint) {
-            (Some(state), _) => state,
-            (empty, Some(checkpoint)) => empty.insert(codec::decode(checkpoint)?),
-            (empty, None) => empty.insert(rules.schema.state(self.fold.base)?.unwrap_or_default()),
-        };
-        let outcome = catch_panic(|| (rules.step)(state, input, at))
-            .map_err(|message| Error::Panicked(message.into()))?;
-        codec::append_outcome(&mut self.payloads, &outcome)?;
-        if pace == Pace::Careful {
-            self.checkpoint = Some(codec::encode(state)?);
-        }
-        Ok(outcome)
-    }
-
-    /// Answers a write whose id is that of the drafted entry at `index`.
-    fn repeat(&self, index: usize, write: &Write<I>) -> Result<Slot<I, O>, Error> {
-        let end = self.payload_starts.get(index + 1).copied().unwrap_or(self.payloads.len());
-        let payload = Bytes::copy_from_slice(&self.payloads[self.payload_starts[index]..end]);
-        let drafted = StoredEntry { payload, ..self.entries[index].clone() };
-        match replay(&drafted, write)? {
-            Slot::Replay(entry) => Ok(Slot::Repeat(entry)),
-            _ => Err(Error::Mismatch { position: drafted.position }),
-        }
-    }
-
-    fn into_commit(mut self) -> Result<Option<Commit>, Error> {
-        if self.entries.is_empty() {
-            return Ok(None);
-        }
-        let state = match (self.checkpoint.take(), &self.state) {
-            (Some(checkpoint), _) => checkpoint,
-            (None, state) => codec::encode(state.as_ref().expect("a fast fold keeps its state"))?,
-        };
-        let Fold { rules, key, base, stamp, .. } = *self.fold;
-        let record = stamp.record(base, self.length(), rules.schema.version, state);
-        let mut payloads = Bytes::from(self.payloads.into_boxed_slice());
-        for (entry, start) in self.entries.iter_mut().zip(self.payload_starts).rev() {
-            entry.payload = payloads.split_off(start);
-        }
-        let expected = base.extent.fence;
-        Ok(Some(Commit { key: key.clone(), expected, record, entries: self.entries }))
-    }
 }

@@ -2,6 +2,7 @@
 
 mod deletion;
 mod doubt;
+mod draft;
 mod fold;
 #[cfg(test)]
 mod model;

@@ -9,6 +9,7 @@ use crate::store::StoreError;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const CONTENTION_JITTER_MICROS: u64 = 8000;
 
 /// One refusal is a stale cache or a resend. After this many the key is contended.
 const REFUSALS_BEFORE_A_TURN: u32 = 2;
@@ -46,7 +47,14 @@ impl Retry {
             (now, pauses.without_max_times().build())
         });
         let left = budget.checked_sub(now - *since).filter(|left| !left.is_zero())?;
-        Some(pauses.next()?.min(left))
+        let pause = match error {
+            // The winner never pauses, so a loser that backed off ever further would starve.
+            StoreError::Refused => {
+                FIRST_PAUSE + Duration::from_micros(seed % CONTENTION_JITTER_MICROS)
+            }
+            _ => pauses.next()?,
+        };
+        Some(pause.min(left))
     }
 
     /// Whether the call keeps losing the key to other writers.

@@ -2,11 +2,11 @@
 
 use std::mem;
 
-use super::doubt::{Role, Trail};
+use super::doubt::{Failure, Role, Trail};
 use super::fold::{Fold, Pace, Plan, Rules, Slot, Stamp};
 use crate::codec::Value;
 use crate::limits::MAX_COMMIT_ENTRIES;
-use crate::store::{Commit, Loaded, Record, StoreError, StoredEntry};
+use crate::store::{Commit, Loaded, Micros, Record, StoreError, StoredEntry};
 use crate::{CommitId, Entry, Error, Extent, InputId, Key, Receipt, Write, Written};
 
 /// Decides what to ask of the store for a batch, and what each answer from it proves.
@@ -21,6 +21,7 @@ pub(crate) struct Round<I, O> {
     slots: Vec<Slot<I, O>>,
     /// The log that the plan was folded on, and the log after its commit.
     span: (Extent, Extent),
+    planned_at: Micros,
     written: Written<I, O>,
 }
 
@@ -45,6 +46,7 @@ impl<I: Value, O: Value> Round<I, O> {
             trails: Vec::new(),
             slots: Vec::new(),
             span: Default::default(),
+            planned_at: Micros::default(),
             written,
         }
     }
@@ -78,8 +80,8 @@ impl<I: Value, O: Value> Round<I, O> {
         if self.writes.is_empty() {
             return Next::Done;
         }
-        match self.fold(rules, record, &[], stamp, Pace::Fast) {
-            Ok(plan) if plan.commit.is_some() => self.adopt(record, plan),
+        match self.fold(rules, record, &[], stamp, Pace::Hopeful) {
+            Ok(plan) if plan.commit.is_some() => self.adopt(record, stamp, plan),
             Ok(_) | Err(_) => Next::Load,
         }
     }
@@ -96,7 +98,7 @@ impl<I: Value, O: Value> Round<I, O> {
         for (trail, write) in self.trails.iter_mut().zip(&self.writes) {
             match found.get(&write.id) {
                 Some(commit) => trail.found(*commit),
-                None => trail.missed(record.extent),
+                None => trail.missed(record.extent, stamp.now),
             }
         }
         if let Err(error) = rules.schema.check(record) {
@@ -105,7 +107,7 @@ impl<I: Value, O: Value> Round<I, O> {
         }
         let fold = |pace| self.fold(rules, record, entries, stamp, pace);
         let plan = fold(Pace::Fast).or_else(|_| fold(Pace::Careful));
-        self.adopt(record, plan.expect("a careful fold fails only input by input"))
+        self.adopt(record, stamp, plan.expect("a careful fold fails only input by input"))
     }
 
     pub(crate) fn committed(&mut self) -> Next {
@@ -115,12 +117,12 @@ impl<I: Value, O: Value> Round<I, O> {
 
     /// Notes a failed commit. The shell then loads again, or gives up.
     pub(crate) fn commit_failed(&mut self, error: &StoreError) {
-        let commit = self.span.1.fence.commit;
+        let failure = Failure { commit: self.span.1.fence.commit, time: self.planned_at, error };
         self.trails.resize_with(self.writes.len(), Trail::default);
         for (slot, trail) in self.slots.iter().zip(&mut self.trails) {
             match slot {
-                Slot::New { at, .. } => trail.failed(commit, Role::Author, at.position, error),
-                Slot::Repeat(entry) => trail.failed(commit, Role::Repeater, entry.position, error),
+                Slot::New { at, .. } => trail.failed(failure, Role::Author, at.position),
+                Slot::Repeat(entry) => trail.failed(failure, Role::Repeater, entry.position),
                 Slot::Replay(_) | Slot::Taken { .. } | Slot::Failed(_) => {}
             }
         }
@@ -172,8 +174,8 @@ impl<I: Value, O: Value> Round<I, O> {
         Fold { rules, key: &self.key, base, known, writes: self.part(), withheld, stamp }.run(pace)
     }
 
-    fn adopt(&mut self, base: &Record, Plan { slots, commit }: Plan<I, O>) -> Next {
-        self.slots = slots;
+    fn adopt(&mut self, base: &Record, stamp: Stamp, Plan { slots, commit }: Plan<I, O>) -> Next {
+        (self.slots, self.planned_at) = (slots, stamp.now);
         self.span = (base.extent, commit.as_ref().map_or(base, |commit| &commit.record).extent);
         commit.map_or_else(|| self.committed(), Next::Commit)
     }

@@ -1,5 +1,9 @@
 //! Stores that break the contract.
 
+use std::time::Duration;
+
+use tokio::task::yield_now;
+
 use crate::store::{Commit, Loaded, Store, StoreError};
 use crate::{Fence, InputId, Key};
 
@@ -20,6 +24,10 @@ pub enum Flaw {
     LengthOnly,
     /// The fence is checked and the commit made in two steps, so racing commits all land.
     CheckThenWrite,
+    /// As `CheckThenWrite`, with no await between the steps, so that only threads can race.
+    UnlockedCheck,
+    /// A commit's first entry lands before the rest, so a dropped commit is left half done.
+    Torn,
     /// Ids are neither refused nor found.
     NoDedup,
     /// Ids are found, but a commit with a known one is not refused.
@@ -35,7 +43,7 @@ impl Flaw {
     pub(crate) fn weaken(self, mut commit: Commit, stored: Fence) -> Commit {
         commit.key = self.key(&commit.key);
         match self {
-            Self::Unfenced | Self::CheckThenWrite => {
+            Self::Unfenced | Self::CheckThenWrite | Self::UnlockedCheck => {
                 let added = commit.record.extent.fence.length - commit.expected.length;
                 commit.record.extent.fence.length = stored.length + added;
                 for (entry, position) in commit.entries.iter_mut().zip(stored.length..) {
@@ -49,7 +57,7 @@ impl Flaw {
                     entry.id = [entry.id.as_bytes(), &entry.position.to_le_bytes()].concat().into();
                 }
             }
-            Self::TakesKnownIds | Self::ShortKeys | Self::NulEndsKeys => {}
+            Self::Torn | Self::TakesKnownIds | Self::ShortKeys | Self::NulEndsKeys => {}
         }
         commit
     }
@@ -84,12 +92,26 @@ impl<St: Store> Store for FlawedStore<St> {
         self.inner.load(&self.flaw.key(key), ids).await
     }
 
-    async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
-        if self.flaw == Flaw::CheckThenWrite {
-            commit.check(self.load(&commit.key, &[]).await?.record.extent.fence, |_| false)?;
-            tokio::task::yield_now().await;
-        }
+    async fn commit(&self, mut commit: Commit) -> Result<(), StoreError> {
         let ids: Vec<InputId> = commit.entries.iter().map(|entry| entry.id.clone()).collect();
+        if let Flaw::CheckThenWrite | Flaw::UnlockedCheck | Flaw::Torn = self.flaw {
+            let stored = self.load(&commit.key, &ids).await?;
+            commit.check(stored.record.extent.fence, |_| !stored.entries.is_empty())?;
+        }
+        match self.flaw {
+            Flaw::CheckThenWrite => yield_now().await,
+            #[expect(clippy::disallowed_methods, reason = "the gap must let only threads in")]
+            Flaw::UnlockedCheck => std::thread::sleep(Duration::from_millis(1)),
+            Flaw::Torn if ids.len() > 1 => {
+                let mut first =
+                    Commit { entries: vec![commit.entries.remove(0)], ..commit.clone() };
+                commit.expected = first.entries[0].fence();
+                first.record.extent.fence = commit.expected;
+                self.inner.commit(first).await?;
+                yield_now().await;
+            }
+            _ => {}
+        }
         let stored = self.load(&commit.key, &ids).await?;
         let flaw = match self.flaw {
             Flaw::TakesKnownIds if !stored.entries.is_empty() => Flaw::NoDedup,

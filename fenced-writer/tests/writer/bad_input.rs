@@ -1,10 +1,12 @@
 //! An input that cannot be applied fails alone, and leaves no trace.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use fenced_writer::faulty::Call;
 use fenced_writer::limits::{MAX_ID_BYTES, MAX_INPUT_BYTES, MAX_KEY_BYTES, MAX_STATE_BYTES};
 use fenced_writer::{Error, FencedWriter, Part, Write};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::harness::Got::{New, Replay};
 use crate::harness::*;
@@ -18,6 +20,25 @@ async fn a_panic_fails_its_input_alone() {
     assert_eq!([a, b, reused].map(got), [New(0, Ok(1)), New(1, Ok(3)), New(2, Ok(7))]);
     assert_fails!(send(&writer, "d", CURSED).await, Error::Panicked(_));
     assert_eq!(writer.state(KEY).await.unwrap(), Some(7));
+}
+
+#[tokio::test]
+async fn a_panic_does_not_cost_an_encoding_for_each_input() {
+    static ENCODINGS: AtomicU64 = AtomicU64::new(0);
+    #[derive(Default, PartialEq, Deserialize)]
+    struct Counted(i64);
+    impl Serialize for Counted {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            ENCODINGS.fetch_add(1, Ordering::Relaxed);
+            self.0.serialize(serializer)
+        }
+    }
+    let writer =
+        FencedWriter::new(store(), |state: &mut Counted, n: &i64, at| step(&mut state.0, n, at));
+    let writes = (0..100_u64).map(|id| Write::new(KEY, id, if id == 51 { CURSED } else { 1 }));
+    let answers = writer.write(KEY.into(), writes.collect()).await.answers;
+    assert_eq!(got(answers.into_iter().next_back().unwrap()), New(98, Ok(99)));
+    assert!(ENCODINGS.load(Ordering::Relaxed) <= 2);
 }
 
 #[tokio::test]

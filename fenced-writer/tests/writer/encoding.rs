@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use fenced_writer::limits::MAX_DEPTH;
 use fenced_writer::{Error, FencedWriter, Part, Value, codec};
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +47,45 @@ async fn a_nan_is_no_mismatch_with_itself() {
     assert_eq!(got(send(&writer, "a", (f64::NAN, 1)).await), New(0, 1));
     assert_eq!(got(send(&writer, "a", (f64::NAN, 1)).await), Replay(0, 1));
     assert_fails!(send(&writer, "a", (f64::NAN, 2)).await, Error::Mismatch { position: 0 });
+}
+
+#[tokio::test]
+async fn a_nan_hides_neither_map_order_nor_a_loss() {
+    let writer = counter(&store());
+    let readings =
+        |last| (0..20).map(|n| (n, f64::NAN)).chain([(20, last)]).collect::<HashMap<_, _>>();
+    assert_eq!(got(send(&writer, "a", readings(1.0)).await), New(0, 1));
+    assert_eq!(got(send(&writer, "a", readings(1.0)).await), Replay(0, 1));
+    assert_fails!(send(&writer, "a", readings(2.0)).await, Error::Mismatch { .. });
+    let error = codec::encode(&(f64::NAN, Some(None::<u8>))).unwrap_err().to_string();
+    assert!(error.contains("would read back as `None`"), "{error}");
+}
+
+#[test]
+fn types_with_two_forms_work_inside_tagged_enums() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "kind")]
+    enum Event {
+        Login { from: std::net::IpAddr },
+    }
+    let event = Event::Login { from: [127, 0, 0, 1].into() };
+    assert_eq!(round_trip(&event), event);
+}
+
+#[tokio::test]
+async fn nesting_is_refused_past_the_limit_and_readable_up_to_it() {
+    #[derive(PartialEq, Serialize, Deserialize)]
+    enum Expr {
+        Leaf,
+        Not(Box<Expr>),
+    }
+    let nested = |depth| (0..depth).fold(Expr::Leaf, |inner, _| Expr::Not(Box::new(inner)));
+    let writer = counter(&store());
+    assert_eq!(got(send(&writer, "a", nested(MAX_DEPTH)).await), New(0, 1));
+    assert_eq!(got(send(&writer, "a", nested(MAX_DEPTH)).await), Replay(0, 1));
+    for depth in [MAX_DEPTH + 1, 5000] {
+        assert_fails!(send(&writer, "b", nested(depth)).await, Error::Unencodable { .. });
+    }
 }
 
 #[tokio::test]

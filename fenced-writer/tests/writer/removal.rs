@@ -63,7 +63,7 @@ async fn the_background_task_reaches_every_key_outlives_a_failure_and_stops() {
 #[tokio::test]
 async fn extreme_retentions_work_or_are_refused_by_name() {
     let refusal = |retention: Result<Retention, Error>| retention.unwrap_err().to_string();
-    assert!(refusal(Retention::by_age(Duration::ZERO)).contains("max_age"));
+    assert!(refusal(Retention::by_age(SECOND / 2)).contains("max_age"));
     assert!(refusal(Retention::by_count(5, Duration::ZERO)).contains("min_age"));
     assert!(
         refusal(Retention::by_count(5, SECOND).unwrap().and_by_age(SECOND / 2)).contains("min_age")
@@ -113,6 +113,35 @@ async fn a_retry_cannot_bring_a_deleted_key_back() {
         assert_fails!(answer, Error::Unknown(_));
         assert_eq!(writer.state(KEY).await.unwrap(), None);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_that_outlasts_retention_does_not_apply_its_input_again() {
+    let store = store();
+    let writer = accounts(&store);
+    store.script(Call::Commit, [Fault::Echoed]);
+    store.script(Call::Load, [Fault::None].into_iter().chain([Fault::Throttled; 14]));
+    let stop = CancellationToken::new();
+    tokio::spawn(writer.prune_until(Retention::by_age(SECOND).unwrap(), stop));
+    assert_fails!(send(&writer, "a", 1).await, Error::Unknown(_));
+    assert_eq!(writer.state(KEY).await.unwrap(), Some(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cache_from_before_the_floor_raises_no_doubt() {
+    let store = store();
+    let writer = accounts(&store);
+    got(send(&writer, "a", 1).await);
+    fill(&accounts(&store), [("b", 1), ("c", 1)]).await;
+    sleep(2 * SECOND).await;
+    assert_eq!(writer.prune(Retention::by_age(SECOND).unwrap()).await.unwrap(), 3);
+    assert_eq!(got(send(&writer, "d", 1).await), New(3, Ok(4)));
+
+    // Nor does a slow read, where nothing was removed.
+    got(send(&accounts(&store), "e", 1).await);
+    store.script(Call::Load, [Fault::Throttled; 14]);
+    store.script(Call::Commit, [Fault::None, Fault::Broken]);
+    assert_fails!(send(&writer, "f", 1).await, Error::Failed(_));
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
 use fenced_writer::faulty::{FaultyStore, Flaw, FlawedStore};
+use fenced_writer::limits::MIN_RETENTION;
 use fenced_writer::store::Store;
 use fenced_writer::{
     Error, Lanes, MemoryStore, PerKeyLayer, Receipt, Retention, Write, WriteLayer,
@@ -14,17 +15,17 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use testkit::history::{Answer, Entry, History, Log, Rule, Totals, Violation};
 use testkit::seeds;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::harness::{self, Accounts, CURSED, Outcome, builder, clock};
+use crate::harness::{self, Accounts, CURSED, Outcome, builder};
 
 const SEEDS: u64 = 150;
 const KEYS: u64 = 2;
 const MILLISECOND: Duration = Duration::from_millis(1);
 const STORM: Duration = Duration::from_millis(600);
 
-/// Longer than a call with all its retries, as retention requires.
-const MIN_AGE: Duration = Duration::from_millis(400);
+/// Entries age this much faster than tokio's time, so that a retry can outlast [`MIN_RETENTION`].
+const CLOCK_SPEED: u32 = 20;
 
 struct World<St> {
     store: FaultyStore<St>,
@@ -36,12 +37,13 @@ struct World<St> {
 
 impl<St: Store> World<St> {
     fn new(store: St, seed: u64) -> Self {
+        let start = Instant::now();
         let world = Self {
             store: FaultyStore::new(store, seed),
             processes: Mutex::default(),
             history: History::new(),
             random: Mutex::new(Rng::with_seed(!seed)),
-            clock: Arc::new(clock()),
+            clock: Arc::new(move || SystemTime::UNIX_EPOCH + start.elapsed() * CLOCK_SPEED),
         };
         *world.processes.lock() = (0..3).map(|_| world.start_process()).collect();
         world.store.randomly(world.draw(4) as f64 / 10.0, 3 * MILLISECOND);
@@ -152,7 +154,7 @@ impl World<MemoryStore> {
     /// Prunes and deletes beside the clients.
     async fn remove(&self) {
         self.history.allow_retention();
-        let retention = Retention::by_count(self.draw(4), MIN_AGE).unwrap();
+        let retention = Retention::by_count(self.draw(4), MIN_RETENTION).unwrap();
         for _ in 0..12 {
             self.pause(150).await;
             let (key, writer) = (self.draw(KEYS), self.writer(&self.store));

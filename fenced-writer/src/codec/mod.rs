@@ -3,12 +3,15 @@
 //! The encoding is MessagePack with named fields. It describes itself, so a type can gain a field
 //! marked `#[serde(default)]` or lose one, and it is exact for floats, bytes and maps with any key.
 
+mod survey;
+
 use std::io;
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::survey::survey;
 use crate::error::{Error, Part, catch_panic};
 use crate::limits::{MAX_INPUT_BYTES, MAX_STATE_BYTES};
 
@@ -64,11 +67,10 @@ pub(crate) fn decode_payload<I: Value, O: Value>(
         .map_err(|cause| Error::Undecodable { position: Some(position), cause: cause.into() })
 }
 
-/// Whether two inputs have the same content. Encodings are compared where `==` cannot tell,
-/// which is when they hold a NaN.
+/// Whether two inputs have the same content. Digests are compared where `==` cannot tell, which
+/// is when they hold a NaN.
 pub(crate) fn same<I: Value>(first: &I, again: &I) -> bool {
-    let encoded = |input| rmp_serde::to_vec_named(input).ok();
-    let compare = || first == again || (holds_nan(first) && encoded(first) == encoded(again));
+    let compare = || first == again || (holds_nan(first) && survey(first) == survey(again));
     catch_panic(compare).unwrap_or(false)
 }
 
@@ -82,14 +84,17 @@ fn append<T: Value>(bytes: &mut Vec<u8>, value: &T, part: Part, limit: usize) ->
     let start = bytes.len();
     let mut sink = Limited { bytes, room: Some(limit) };
     let written = catch_panic(|| {
-        let mut serializer = rmp_serde::Serializer::new(&mut sink).with_struct_map();
+        survey(value).map_err(|error| error.to_string())?;
+        // The readable forms, since serde expects those inside tagged enums and flattened structs.
+        let mut serializer =
+            rmp_serde::Serializer::new(&mut sink).with_struct_map().with_human_readable();
         value.serialize(&mut serializer).map_err(|error| error.to_string())?;
         let stored: T = read(&sink.bytes[start..])
             .map_err(|cause| format!("it would not read back: {cause}"))?;
         if stored == *value || holds_nan(value) {
             return Ok(());
         }
-        Err("it would read back as another value (a skipped field, or a `Some(None)`?)".to_owned())
+        Err("it would read back as another value (does `==` see a skipped field?)".to_owned())
     });
     written.flatten().map_err(|cause| match sink.room {
         None => Error::TooLarge { part, limit },
@@ -98,7 +103,8 @@ fn append<T: Value>(bytes: &mut Vec<u8>, value: &T, part: Part, limit: usize) ->
 }
 
 fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    catch_panic(|| rmp_serde::from_slice(bytes).map_err(|error| error.to_string())).flatten()
+    let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
+    catch_panic(|| T::deserialize(&mut deserializer).map_err(|error| error.to_string())).flatten()
 }
 
 /// Stops an oversized value at the limit, rather than after encoding all of it.
