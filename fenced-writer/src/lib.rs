@@ -1,4 +1,50 @@
 //! Durable, ordered, exactly-once writes to hot keys.
+//!
+//! You write a state type and one pure function. Batching, deduplication, retries and encoding
+//! are the library's.
+//!
+//! ```
+//! # #[cfg(feature = "embedded")] mod example {
+//! use fenced_writer::{Context, EmbeddedStore, FencedWriter, Write};
+//!
+//! #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+//! struct Overdraft;
+//!
+//! fn step(balance: &mut i64, amount: &i64, _at: Context) -> Result<i64, Overdraft> {
+//!     *balance = balance.checked_add(*amount).filter(|new| *new >= 0).ok_or(Overdraft)?;
+//!     Ok(*balance)
+//! }
+//!
+//! #[tokio::main]
+//! # pub
+//! async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! #   let scratch = tempfile::tempdir()?;
+//! #   std::env::set_current_dir(&scratch)?;
+//!     let store = EmbeddedStore::open("data").await?;
+//!     let accounts = FencedWriter::new(store, step).into_lanes();
+//!
+//!     accounts.submit(Write::new("alice", "deposit-1", 1000)).await?;
+//!     let receipt = accounts.submit(Write::new("alice", "order-17", -250)).await?;
+//!     assert_eq!(receipt.outcome, Ok(750));
+//!
+//!     // Sent again, now or after a restart, it gets the same answer and is not applied again.
+//!     let again = accounts.submit(Write::new("alice", "order-17", -250)).await?;
+//!     assert_eq!((again.replayed, &again.outcome), (true, &Ok(750)));
+//!     Ok(())
+//! }
+//! # }
+//! # fn main() { #[cfg(feature = "embedded")] example::main().unwrap(); }
+//! ```
+//!
+//! Through crashes, lost or late responses, throttling and several processes writing one key, no
+//! input is applied twice and every answer matches what the store holds. [`Error`] tells "not
+//! applied" from "unknown: send it again with the same id".
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `embedded` (default) | `EmbeddedStore`, in a local directory |
+//! | `postgres` | `PostgresStore`, for any number of processes |
+//! | `test-util` | Conformance suites for your own [`store::Store`], and fault injection |
 
 pub mod codec;
 #[cfg(feature = "test-util")]
