@@ -2,7 +2,7 @@
 //!
 //! `cargo run -p fenced-writer --example stacked`
 
-use fenced_writer::{Context, FencedWriter, MemoryStore, Write, WriteLayer};
+use fenced_writer::{Context, EmbeddedStore, FencedWriter, Write, WriteLayer};
 use ferry::FerryLayer;
 use futures::future::try_join_all;
 use tower::BoxError;
@@ -14,7 +14,8 @@ fn count(views: &mut u64, (): &(), _at: Context) -> u64 {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let writer = FencedWriter::new(MemoryStore::new(), count);
+    let scratch = tempfile::tempdir()?;
+    let writer = FencedWriter::new(EmbeddedStore::open(&scratch).await?, count);
     let across_keys = FerryLayer::builder().max_in_flight(2).build()?.layer(writer.clone());
     let pages = WriteLayer::default().layer(across_keys.clone());
 
