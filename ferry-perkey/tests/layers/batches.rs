@@ -98,6 +98,23 @@ async fn one_lane_fills_every_slot_and_no_more() {
     assert_eq!(backend.running(), [0, 2, 3]);
 }
 
+/// This scheduler runs a woken task next, ahead of the callers that are already runnable.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_burst_of_callers_does_not_spend_every_slot_on_one_input() {
+    let story = async {
+        let (layer, backend) = Setup { in_flight: 4, ..PLAIN }.start();
+        let _running = layer.send([0]);
+        while layer.stats().in_flight == 0 {
+            tokio::task::yield_now().await;
+        }
+        let callers = (1..=9).map(|id| (layer.clone(), id));
+        let callers = callers.map(|(layer, id)| tokio::spawn(async move { layer.send([id]) }));
+        let _replies = futures::future::try_join_all(callers).await.unwrap();
+        assert_eq!(backend.batches().await.iter().map(Vec::len).collect::<Vec<_>>(), [1, 9]);
+    };
+    tokio::spawn(story).await.unwrap();
+}
+
 #[tokio::test(start_paused = true)]
 async fn callers_who_call_again_at_once_stay_in_one_batch() {
     for setup in ALIKE {

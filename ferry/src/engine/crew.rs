@@ -57,9 +57,13 @@ impl<P: Parts> Crew<P> {
         seat
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        self.parked.len() >= MAX_PARKED
+    }
+
     /// Parks a worker, unless enough are parked.
     pub(super) fn park(&mut self, seat: &Arc<Seat<P>>) -> bool {
-        let wanted = self.parked.len() < MAX_PARKED;
+        let wanted = !self.is_full();
         if wanted {
             self.parked.push((seat.confinement, Arc::clone(seat)));
         }

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `core` | Every decision: who is admitted, which lane is next, what a batch holds |
 //! | `shell` | Holds the core under one lock, and acts on what it decides |
-//! | `worker`, `crew` | The tasks that make inner calls, and their reuse |
+//! | `worker`, `crew`, `inner` | The tasks that make inner calls, and their reuse |
 //! | `timer` | The task that tells the core when a deadline has passed |
 //! | `reply`, `pages` | How an answer reaches its caller |
 //! | `handle` | What users hold, with the inner service's type erased |
@@ -16,6 +16,7 @@ mod checks;
 mod core;
 mod crew;
 mod handle;
+mod inner;
 #[cfg(not(test))]
 mod lock;
 mod macros;

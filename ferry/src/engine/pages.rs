@@ -67,25 +67,27 @@ impl<O, E> Pages<O, E> {
         (stub, Ticket { page, index: stub.index as usize })
     }
 
-    /// Adds the stub's caller to those who are answered together.
-    #[inline(always)]
-    pub(super) fn redeem(&mut self, stub: Stub, callers: &mut Callers<O, E>) {
-        let page = &self.open[stub.page as usize].0;
-        match callers.runs.last_mut() {
-            Some((last, len)) if Arc::ptr_eq(last, page) => *len += 1,
-            _ => callers.runs.push((Arc::clone(page), 1)),
+    /// Finds the pages of the stubs that were added to `callers`, so that they can be answered.
+    #[inline]
+    pub(super) fn redeem(&mut self, callers: &mut Callers<O, E>) {
+        for run in callers.stubs.chunk_by(|a, b| a.page == b.page) {
+            let page = self.release(run[0].page, run.len() as u32);
+            let page = page.unwrap_or_else(|| Arc::clone(&self.open[run[0].page as usize].0));
+            callers.runs.push((page, run.len()));
         }
-        callers.indices.push(stub.index);
-        self.void(stub);
     }
 
-    #[inline]
+    /// Forgets the stub of an input that was withdrawn.
     pub(super) fn void(&mut self, stub: Stub) {
-        let outstanding = &mut self.open[stub.page as usize].1;
-        *outstanding -= 1;
-        if *outstanding == 0 {
-            self.open.remove(stub.page as usize);
-        }
+        self.release(stub.page, 1);
+    }
+
+    /// Returns the page if no stub of it is left.
+    #[inline]
+    fn release(&mut self, page: u32, stubs: u32) -> Option<Arc<Page<O, E>>> {
+        let outstanding = &mut self.open[page as usize].1;
+        *outstanding -= stubs;
+        (*outstanding == 0).then(|| self.open.remove(page as usize).0)
     }
 
     #[cold]
@@ -99,18 +101,24 @@ impl<O, E> Pages<O, E> {
 
 /// The slots of some calls, in order.
 pub(super) struct Callers<O, E> {
-    /// A page, and how many of the next indices belong to it.
+    /// A page, and how many of the next stubs belong to it.
     runs: Vec<(Arc<Page<O, E>>, usize)>,
-    indices: Vec<u32>,
+    stubs: Vec<Stub>,
 }
 
 impl<O, E> Default for Callers<O, E> {
     fn default() -> Self {
-        Self { runs: Vec::new(), indices: Vec::new() }
+        Self { runs: Vec::new(), stubs: Vec::new() }
     }
 }
 
 impl<O, E> Callers<O, E> {
+    /// Once all are added, [`Pages::redeem`] must follow.
+    #[inline]
+    pub(super) fn add(&mut self, stub: Stub) {
+        self.stubs.push(stub);
+    }
+
     /// Leaves each caller its answer, made by `wrap`, and forgets them. They are still to be woken,
     /// through `wakers`. Returns the answers of those who left, to be dropped under no lock.
     #[inline]
@@ -121,11 +129,11 @@ impl<O, E> Callers<O, E> {
         wrap: impl Fn(T) -> Answer<O, E>,
         wakers: &mut Vec<Waker>,
     ) -> Vec<Slot<O, E>> {
-        let (mut indices, mut unwanted) = (self.indices.iter(), Vec::new());
+        let (mut stubs, mut unwanted) = (self.stubs.iter(), Vec::new());
         for (page, len) in self.runs.drain(..) {
             let mut slots = page.slots.lock();
-            for (&index, value) in indices.by_ref().take(len).zip(&mut values) {
-                let slot = &mut slots[index as usize];
+            for (stub, value) in stubs.by_ref().take(len).zip(&mut values) {
+                let slot = &mut slots[stub.index as usize];
                 match mem::replace(slot, Slot::Answered(wrap(value))) {
                     Slot::Awaited(Some(waker)) => wakers.push(waker),
                     Slot::Awaited(None) => {}
@@ -133,7 +141,7 @@ impl<O, E> Callers<O, E> {
                 }
             }
         }
-        self.indices.clear();
+        self.stubs.clear();
         unwanted
     }
 

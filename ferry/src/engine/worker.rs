@@ -8,18 +8,20 @@ use std::task::{Poll, Waker};
 use std::{iter, mem};
 
 use tower::Service;
-use tracing::Span;
 
 use super::crew::Seat;
+use super::inner::{call, one_each, poll_guarded};
 use super::observe::Trace;
 use super::pages::Callers;
 use super::panics::{contain, discard};
-use super::shell::{Call, Engine, Locked, Parts, State, TableOf};
+use super::shell::{Call, Engine, Locked, Parts, TableOf};
 use super::{LaneId, Routing, Table};
 use crate::Error;
 
 /// A parked worker keeps buffers for batches up to this size.
 const KEPT_CAPACITY: usize = 128;
+/// The weight limit may make a batch far smaller than what waits, so no more is reserved than this.
+const MAX_RESERVED: usize = 1024;
 
 /// The task of a worker that the core already counts as coming.
 pub(super) fn run<P: Parts>(engine: Arc<Engine<P>>) -> impl Future<Output = ()> + Send {
@@ -68,8 +70,9 @@ struct Cut<P: Parts> {
 impl<P: Parts> Worker<P> {
     async fn work(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) {
         loop {
+            let mut just_summoned = true;
             while self.duty == Duty::Coming {
-                self.serve(engine, seat).await;
+                self.serve(engine, seat, mem::take(&mut just_summoned)).await;
             }
             if self.duty == Duty::Retired {
                 return;
@@ -86,7 +89,7 @@ impl<P: Parts> Worker<P> {
     }
 
     /// Readies the inner service, and only then cuts a batch, so that it grows meanwhile.
-    async fn serve(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) {
+    async fn serve(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>, mut just_summoned: bool) {
         let mut service = seat.kit.lock().service.take();
         let ready = poll_fn(|cx| {
             poll_guarded(|| {
@@ -98,7 +101,18 @@ impl<P: Parts> Worker<P> {
             })
         });
         let ready = ready.await;
-        let Some(Cut { lane, key, inputs }) = self.take(engine, seat) else {
+        let cut = poll_fn(|cx| {
+            let state = engine.lock_now();
+            // Tokio runs a task straight after the one that woke it, ahead of other callers who are
+            // about to call. Under load, cutting now would spend a slot on one input.
+            if mem::take(&mut just_summoned) && state.core.is_crowded() {
+                drop(state);
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            Poll::Ready(self.take(engine, seat, state))
+        });
+        let Some(Cut { lane, key, inputs }) = cut.await else {
             // Being ready, it may hold capacity that others need.
             return discard(service);
         };
@@ -107,32 +121,19 @@ impl<P: Parts> Worker<P> {
         let span = engine.observer.sent(size, &mut self.traces);
         let mut suspended = false;
         let outcome = match ready.and(key.map_err(Error::Panicked)) {
+            // A `close` since the cut has answered the callers, and this task is about to end.
+            Ok(_) if engine.is_stopped() => Err(Error::Interrupted),
             Ok(key) => {
                 let service = service.as_mut().expect("it is ready");
-                let mut request = Some(P::Routing::request(key, inputs));
-                let mut call = pin!(None);
-                let finished = poll_fn(|cx| {
-                    let _entered = span.as_ref().map(Span::enter);
-                    let polled = poll_guarded(|| {
-                        if let Some(request) = request.take() {
-                            call.set(Some(service.call(request)));
-                        }
-                        call.as_mut().as_pin_mut().expect("just made").poll(cx)
-                    });
-                    suspended |= polled.is_pending();
-                    polled
-                });
-                let outcome = finished.await;
-                // Its `Drop` is the user's code too, and the outcome stands even if that panics.
-                let _ = contain(|| call.set(None));
-                outcome.and_then(|outputs| one_each(size, outputs))
+                let request = P::Routing::request(key, inputs);
+                let outputs = call(service, request, span, &mut suspended).await;
+                outputs.and_then(|outputs| one_each(size, outputs))
             }
             Err(error) => {
                 discard(inputs);
                 Err(error)
             }
         };
-        drop(span);
         // A service that failed may be broken for good, so the next batch gets a fresh clone.
         if outcome.is_err() {
             discard(service.take());
@@ -148,23 +149,27 @@ impl<P: Parts> Worker<P> {
         }
     }
 
-    fn take(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) -> Option<Cut<P>> {
-        let mut state = engine.lock_now();
+    fn take(
+        &mut self,
+        engine: &Engine<P>,
+        seat: &Arc<Seat<P>>,
+        mut state: Locked<'_, P>,
+    ) -> Option<Cut<P>> {
         let size = state.core.next_batch().map_or(0, |(size, _)| size);
-        let mut inputs = Vec::with_capacity(size);
+        let mut inputs = Vec::with_capacity(size.min(MAX_RESERVED));
         // Under the engine's lock, so that `close` finds every caller in the core or in a seat.
         let mut kit = seat.kit.lock();
-        let State { core, pages, .. } = &mut *state;
-        let lane = core.take(
+        let lane = state.core.take(
             #[inline(always)]
             |Call { input, stub, trace }| {
                 inputs.push(input);
-                pages.redeem(stub, &mut kit.callers);
+                kit.callers.add(stub);
                 if let Some(trace) = trace {
                     self.traces.push(trace);
                 }
             },
         );
+        state.pages.redeem(&mut kit.callers);
         drop(kit);
         let Some(lane) = lane else {
             self.carry_on(engine, seat, state, false);
@@ -219,6 +224,8 @@ impl<P: Parts> Worker<P> {
         // Callers just answered often call again at once. Letting them makes one batch of what
         // would be several small ones, and costs no timer.
         let gather = size > 1 && state.core.next_batch().is_none_or(|(_, can_grow)| can_grow);
+        // For the same reason, one who would have to retire first sees whether they do.
+        let gather = gather || (!wanted && state.crew.is_full());
         self.carry_on(engine, seat, state, wanted || gather);
         self.wakers.drain(..).for_each(Waker::wake);
         // A backend that never suspends must not keep the thread for ever.
@@ -268,24 +275,6 @@ impl<P: Parts> Drop for Worker<P> {
         }
         self.engine.abandon(state);
     }
-}
-
-/// Turns the inner service's failure or panic into the error that its callers get.
-#[inline]
-fn poll_guarded<T, E>(poll: impl FnOnce() -> Poll<Result<T, E>>) -> Poll<Result<T, Error<E>>> {
-    match contain(poll) {
-        Ok(polled) => polled.map_err(|error| Error::Failed(Arc::new(error))),
-        Err(message) => Poll::Ready(Err(Error::Panicked(message))),
-    }
-}
-
-fn one_each<O, E>(inputs: usize, outputs: Vec<O>) -> Result<Vec<O>, Error<E>> {
-    if outputs.len() == inputs {
-        return Ok(outputs);
-    }
-    let error = Error::WrongOutputCount { inputs, outputs: outputs.len() };
-    outputs.into_iter().for_each(discard);
-    Err(error)
 }
 
 /// Goes to the back of the run queue. Tokio's `yield_now` would also wait for the I/O driver.

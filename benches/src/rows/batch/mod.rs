@@ -38,8 +38,9 @@ pub(super) fn cases() -> Vec<Case> {
         let case = case.against(peers::looping(&work, 256));
         cases.push(case);
     }
-    // The peers that do best here wait for the timer's next tick, so Ferry is shown both ways.
-    for (setting, delay) in [("defaults", Duration::ZERO), ("max_delay", Duration::from_micros(1))]
+    // The peers that do best here hold partial batches for a timer, so Ferry is shown both ways.
+    for (setting, delay) in
+        [("defaults", Duration::ZERO), ("max_delay=0.7ms", Duration::from_micros(700))]
     {
         for percent in [10, 50, 90] {
             let work = OpenLoop(f64::from(percent) / 100.0);

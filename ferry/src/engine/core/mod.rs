@@ -227,6 +227,14 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
         })
     }
 
+    /// Whether the next batch is partial, and would be a further call for a lane that has one.
+    #[inline]
+    pub(crate) fn is_crowded(&self) -> bool {
+        !self.limits.one_call_per_lane
+            && self.running > 0
+            && !self.room.total.reaches(self.limits.batch)
+    }
+
     /// What keeps a handle from being ready in the waiting mode, given the last call it made.
     pub(crate) fn hold(&self, last: Option<Place>) -> Option<Hold> {
         if !self.admitting || !self.room.total.reaches(self.limits.room) {

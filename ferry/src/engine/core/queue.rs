@@ -64,6 +64,18 @@ impl<R: Ord, P> Queue<R, P> {
     #[inline]
     pub(super) fn cut(&mut self, limit: Load, mut each: impl FnMut(P)) {
         let mut batch = Load::default();
+        // Usually nothing is ranked or withdrawn, and this loop does it all.
+        if self.ranks.is_empty() && self.entries.len() == self.load.count {
+            for entry in &self.entries {
+                if !batch.has_space(entry.weight, limit) {
+                    break;
+                }
+                batch = batch.plus(Load::one(entry.weight));
+            }
+            self.entries.drain(..batch.count).filter_map(|entry| entry.payload).for_each(each);
+            self.load = self.load.minus(batch);
+            return;
+        }
         while let Some(index) = self.next() {
             let entry = &mut self.entries[index];
             if !batch.has_space(entry.weight, limit) {

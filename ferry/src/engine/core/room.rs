@@ -28,7 +28,8 @@ impl Room {
     /// Accounts for one lane's change of load.
     #[inline]
     pub(super) fn update(&mut self, before: Load, after: Load, limits: &Limits) {
-        self.total = self.total.plus(after).minus(before);
+        self.total.count = self.total.count + after.count - before.count;
+        self.total.weight = self.total.weight + after.weight - before.weight;
         if limits.wait_when_full {
             let share = limits.share;
             self.overflow = self.overflow.plus(after.minus(share)).minus(before.minus(share));

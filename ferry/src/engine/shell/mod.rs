@@ -171,7 +171,7 @@ impl<P: Parts> Engine<P> {
         self.act_on(state, current_or_home);
     }
 
-    #[inline]
+    #[inline(always)]
     fn act_on(&self, state: Locked<'_, P>, runtime: FindRuntime) -> Option<Unstarted> {
         let Plan { limits, .. } = &self.plan;
         let quiet = limits.delay == 0 && !limits.wait_when_full;
@@ -255,7 +255,8 @@ impl<P: Parts> State<P> {
     /// Answers all who wait. Under the lock, so that nobody sees an empty engine with answers due.
     fn evict(&mut self, error: Error<P::Error>) -> Evicted<P> {
         let (calls, mut callers) = (self.core.evict(), Callers::default());
-        calls.iter().for_each(|call| self.pages.redeem(call.stub, &mut callers));
+        calls.iter().for_each(|call| callers.add(call.stub));
+        self.pages.redeem(&mut callers);
         Evicted { calls, wakers: callers.fail(error) }
     }
 
