@@ -1,0 +1,139 @@
+//! The store's list of views, and what it lets one process do.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fenced_writer::store::{Bytes, Registry, StoreError};
+use fenced_writer::{Fence, codec};
+use serde::{Deserialize, Serialize};
+
+/// The first byte of an encoded roster. The rest is its map of views, in the writer's codec.
+const FORMAT: u8 = 1;
+
+/// The decoded [`Registry`]. Every change to it makes every key pending.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Roster {
+    generation: u64,
+    views: BTreeMap<String, Listing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Listing {
+    /// The generation at which the view was last found new or emptied.
+    epoch: u64,
+    /// What the view's stamp was then, if it answered.
+    stamp: Option<u64>,
+    /// A rebuild has been asked for, and the view is not yet known to have been cleared.
+    emptying: bool,
+}
+
+impl Roster {
+    pub(crate) fn decode(registry: &Registry) -> Result<Self, StoreError> {
+        let views = match registry.views.split_first() {
+            None => BTreeMap::new(),
+            Some((&FORMAT, views)) => codec::decode(views).map_err(StoreError::permanent)?,
+            Some((format, _)) => {
+                let cause = format!("the list of views has format {format}, newer than {FORMAT}");
+                return Err(StoreError::permanent(cause));
+            }
+        };
+        Ok(Self { generation: registry.generation, views })
+    }
+
+    pub(crate) fn encode(&self) -> Result<Registry, StoreError> {
+        let mut views = Bytes::new();
+        if !self.views.is_empty() {
+            let encoded = codec::encode(&self.views).map_err(StoreError::permanent)?;
+            views = [&[FORMAT], &encoded[..]].concat().into();
+        }
+        Ok(Registry { generation: self.generation, views })
+    }
+
+    /// The roster to store after `change`, or `None` if that changes nothing.
+    pub(crate) fn amended(&self, change: impl FnOnce(&mut Self)) -> Option<Self> {
+        let mut next = Self { generation: self.generation + 1, views: self.views.clone() };
+        change(&mut next);
+        (next.views != self.views).then_some(next)
+    }
+
+    /// Lists a view that is new, or starts a new epoch if its `stamp` says that it was emptied.
+    pub(crate) fn admit(&mut self, name: &str, stamp: Option<u64>) {
+        let emptied = |listed: &Listing| stamp.is_some() && stamp != listed.stamp;
+        if self.views.get(name).is_none_or(|listed| !listed.emptying && emptied(listed)) {
+            self.emptied(name, stamp);
+        }
+    }
+
+    /// Starts a new epoch, whatever the listing said: markers set before a `clear` are void.
+    pub(crate) fn emptied(&mut self, name: &str, stamp: Option<u64>) {
+        self.views.insert(name.into(), Listing { epoch: self.generation, stamp, emptying: false });
+    }
+
+    pub(crate) fn set_emptying(&mut self, name: &str, emptying: bool) {
+        if let Some(listed) = self.views.get_mut(name) {
+            listed.emptying = emptying;
+        }
+    }
+
+    pub(crate) fn is_emptying(&self, name: &str) -> bool {
+        self.views.get(name).is_some_and(|listed| listed.emptying)
+    }
+
+    pub(crate) fn retire(&mut self, name: &str) {
+        self.views.remove(name);
+    }
+
+    /// The terms for a process that has the views `own`.
+    pub(crate) fn terms(&self, own: &[Arc<str>]) -> Terms {
+        let is_own = |name: &String| own.iter().any(|own| **own == **name);
+        let missing: Vec<_> = self.views.keys().filter(|name| !is_own(name)).cloned().collect();
+        let listing = |name: &Arc<str>| self.views.get(&**name);
+        let is_ready = |name| listing(name).is_some_and(|listed| !listed.emptying);
+        Terms {
+            generation: self.generation,
+            epochs: own.iter().map(|name| listing(name).map_or(0, |listed| listed.epoch)).collect(),
+            settles: missing.is_empty() && own.iter().all(is_ready),
+            missing,
+        }
+    }
+}
+
+/// What one generation of the roster means for one process. A catch-up takes its terms before it
+/// asks any view, so that what it confirms is void if a view is emptied meanwhile.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Terms {
+    pub(crate) generation: u64,
+    /// The epoch of each of the process's views.
+    pub(crate) epochs: Vec<u64>,
+    /// The listed views that the process lacks.
+    pub(crate) missing: Vec<String>,
+    settles: bool,
+}
+
+impl Terms {
+    /// How far a key's marker may advance, given the prefix that each view has confirmed.
+    pub(crate) fn mark(&self, prefixes: impl Iterator<Item = Option<Fence>>) -> Option<Fence> {
+        // `None` is the least of all, so one silent view holds the marker back.
+        prefixes.min().flatten().filter(|fence| self.settles && fence.length > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_is_stable() {
+        let stored = b"\x01\x81\xa1v\x83\xa5epoch\x01\xa5stamp\x07\xa8emptying\xc2";
+        let registry = Registry { generation: 1, views: Bytes::from_static(stored) };
+        let roster = Roster::default().amended(|roster| roster.admit("v", Some(7))).unwrap();
+        assert_eq!(roster.encode().unwrap(), registry);
+        assert_eq!(Roster::decode(&registry).unwrap(), roster);
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_by_name() {
+        let registry = Registry { generation: 1, views: Bytes::from_static(b"\x02") };
+        assert!(Roster::decode(&registry).unwrap_err().to_string().contains("format 2"));
+    }
+}

@@ -1,0 +1,175 @@
+//! The whole-record view.
+
+use std::fmt;
+use std::sync::Arc;
+
+use fenced_writer::store::{Bytes, Row, StoreError, Tables};
+use fenced_writer::{Entry, Fence, Key, Value};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Shelf, Viewed, format};
+use crate::cache::{Cache, Weigh};
+use crate::{RecordView, View};
+
+const CACHE_BYTES: u64 = 64 << 20;
+const CONCURRENT_READS: usize = 256;
+
+/// A whole-record view in a store's tables: one value `V` for each key, folded from its entries.
+///
+/// It is a handle. Give one clone to [`Views::record`](crate::Views::record) and read from another.
+/// Reading needs no writer, so it works in any process that can reach the tables.
+pub struct RecordTable<T, V, I, O>(Arc<Shared<T, V, I, O>>);
+
+type Fold<V, I, O> = Box<dyn Fn(&mut V, &Entry<I, O>) + Send + Sync>;
+
+struct Shared<T, V, I, O> {
+    shelf: Shelf<T>,
+    fold: Fold<V, I, O>,
+    /// Guesses at the stored rows, which each put checks. No read is answered from here.
+    cache: Cache<Row>,
+}
+
+impl<T: Tables, V: Value + Default, I, O> RecordTable<T, V, I, O> {
+    /// A view in the table `name`. Each key's value starts as `V::default()`.
+    ///
+    /// `fold` must be pure: it may run several times for one entry, and only one run counts. It
+    /// sees rejected inputs too. If it panics, the key's value stays just before that entry.
+    pub fn new(
+        tables: T,
+        name: &str,
+        fold: impl Fn(&mut V, &Entry<I, O>) + Send + Sync + 'static,
+    ) -> Self {
+        let shelf = Shelf { tables, name: name.into() };
+        Self(Arc::new(Shared { shelf, fold: Box::new(fold), cache: Cache::new(CACHE_BYTES) }))
+    }
+
+    /// Sets the memory for cached values, for every clone. Projecting onto a cached value costs
+    /// one write and no read. The default, 64 MiB, holds about 300,000 small ones.
+    #[must_use]
+    pub fn cache_bytes(self, bytes: u64) -> Self {
+        self.0.cache.resize(bytes);
+        self
+    }
+
+    /// A key's value, or `None` if the view has no entry of it, or it is deleted.
+    ///
+    /// # Errors
+    ///
+    /// The store's failure, or [`StoreError::Permanent`] if the value is not a `V`.
+    pub async fn get(&self, key: impl Into<Key>) -> Result<Option<Viewed<V>>, StoreError> {
+        let row = self.0.shelf.get(&key.into(), format::RECORD_INDEX).await?;
+        let Some(row) = row else { return Ok(None) };
+        let (fence, value) = format::record_of(&row)?;
+        value.map(|value| format::viewed(fence, value)).transpose()
+    }
+
+    /// The value of each key, in order. With [`FencedWriter::keys`] this pages through the view.
+    ///
+    /// # Errors
+    ///
+    /// As for [`get`](Self::get).
+    ///
+    /// [`FencedWriter::keys`]: fenced_writer::FencedWriter::keys
+    pub async fn get_many(&self, keys: &[Key]) -> Result<Vec<Option<Viewed<V>>>, StoreError> {
+        let reads = stream::iter(keys.iter().cloned()).map(|key| self.get(key));
+        reads.buffered(CONCURRENT_READS).try_collect().await
+    }
+
+    /// The row to replace, if the key's fence is `expected`.
+    async fn row_at(&self, key: &Key, expected: Fence) -> Result<Option<Row>, StoreError> {
+        if expected == Fence::START {
+            return Ok(None);
+        }
+        let is_expected = |row: &Row| format::record_of(row).map(|(fence, _)| fence == expected);
+        if let Some(row) = self.0.cache.get(key).filter(|row| is_expected(row).unwrap_or(false)) {
+            return Ok(Some(row));
+        }
+        // Boxed to keep the future of the usual projection small.
+        match Box::pin(self.0.shelf.get(key, format::RECORD_INDEX)).await? {
+            Some(row) if is_expected(&row)? => Ok(Some(row)),
+            _ => Err(StoreError::Refused),
+        }
+    }
+
+    async fn replace(&self, key: &Key, old: Option<Row>, new: Row) -> Result<(), StoreError> {
+        let verdict = self.0.shelf.put(key, old.map(|row| row.fence), new.clone()).await;
+        self.0.cache.set(key, verdict.is_ok().then_some(new));
+        verdict
+    }
+
+    fn fold(&self, old: Option<&Row>, entries: &[&Entry<I, O>]) -> Result<Row, StoreError> {
+        let (mut fence, encoded) = old.map_or(Ok((Fence::START, None)), format::record_of)?;
+        let stored = encoded.map(|encoded| format::viewed(fence, encoded)).transpose()?;
+        let mut value = stored.map_or_else(V::default, |stored| stored.value);
+        for entry in entries {
+            (self.0.fold)(&mut value, entry);
+            fence = entry.fence();
+        }
+        format::record_row(fence, Some(&value))
+    }
+}
+
+impl<T: Tables, V: 'static, I: 'static, O: 'static> View for RecordTable<T, V, I, O> {
+    fn name(&self) -> &str {
+        &self.0.shelf.name
+    }
+
+    async fn clear(&self) -> Result<(), StoreError> {
+        self.0.shelf.tables.clear(&self.0.shelf.name).await
+    }
+
+    async fn stamp(&self, fresh: u64) -> Result<u64, StoreError> {
+        self.0.shelf.stamp(fresh).await
+    }
+}
+
+impl<T, V, I, O> RecordView<I, O> for RecordTable<T, V, I, O>
+where
+    T: Tables,
+    V: Value + Default,
+    I: Sync + 'static,
+    O: Sync + 'static,
+{
+    async fn fence(&self, key: &Key) -> Result<Fence, StoreError> {
+        let row = self.0.shelf.get(key, format::RECORD_INDEX).await?;
+        let fence = row.as_ref().map_or(Ok((Fence::START, None)), format::record_of)?.0;
+        // Copied, since it may be a slice of some far larger buffer of the store's.
+        let detached = |row: Row| Row { value: Bytes::copy_from_slice(&row.value), ..row };
+        self.0.cache.set(key, row.map(detached));
+        Ok(fence)
+    }
+
+    async fn apply(
+        &self,
+        key: &Key,
+        expected: Fence,
+        entries: &[&Entry<I, O>],
+    ) -> Result<(), StoreError> {
+        let old = self.row_at(key, expected).await?;
+        let new = self.fold(old.as_ref(), entries)?;
+        self.replace(key, old, new).await
+    }
+
+    async fn reset(&self, key: &Key, expected: Fence, to: Fence) -> Result<(), StoreError> {
+        let old = self.row_at(key, expected).await?;
+        self.replace(key, old, format::record_row::<V>(to, None)?).await
+    }
+}
+
+impl Weigh for Row {
+    fn heap_bytes(&self) -> usize {
+        self.value.len()
+    }
+}
+
+impl<T, V, I, O> Clone for RecordTable<T, V, I, O> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T, V, I, O> fmt::Debug for RecordTable<T, V, I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RecordTable").field(&self.0.shelf.name).finish()
+    }
+}

@@ -1,0 +1,71 @@
+//! One view, with what this process remembers about it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fenced_writer::{Fence, Key};
+use parking_lot::Mutex;
+
+use crate::cache::Cache;
+use crate::decide::{Kind, Troubles};
+use crate::views::{Member, Place};
+use crate::{Fault, ViewError};
+
+/// Enough for the fences of about 300,000 keys.
+const FENCE_CACHE_BYTES: u64 = 64 << 20;
+
+pub(super) struct Slot<I, O> {
+    member: Member<I, O>,
+    /// The prefix that a row view last confirmed, so that a write need not ask it first.
+    fences: Option<Cache<(u64, Fence)>>,
+    troubles: Mutex<Troubles>,
+    /// Spares a healthy view's writes the lock.
+    troubled: AtomicBool,
+}
+
+impl<I, O> Slot<I, O> {
+    pub(super) fn new(member: Member<I, O>) -> Self {
+        let fences = (member.kind == Kind::Rows).then(|| Cache::new(FENCE_CACHE_BYTES));
+        Self { member, fences, troubles: Default::default(), troubled: false.into() }
+    }
+
+    pub(super) fn remembered(&self, at: Place<'_>) -> Option<Fence> {
+        let (epoch, fence) = self.fences.as_ref()?.get(at.key)?;
+        (epoch == at.epoch).then_some(fence)
+    }
+
+    pub(super) fn remember(&self, at: Place<'_>, prefix: Option<Fence>) {
+        if let Some(fences) = &self.fences {
+            fences.set(at.key, prefix.map(|fence| (at.epoch, fence)));
+        }
+    }
+
+    /// Runs `visit` unless there are no troubles.
+    pub(super) fn if_troubled<T>(&self, visit: impl FnOnce(&mut Troubles) -> T) -> Option<T> {
+        self.troubled.load(Ordering::Relaxed).then(|| self.troubles(visit))
+    }
+
+    pub(super) fn troubles<T>(&self, visit: impl FnOnce(&mut Troubles) -> T) -> T {
+        let mut troubles = self.troubles.lock();
+        let result = visit(&mut troubles);
+        self.troubled.store(!troubles.is_empty(), Ordering::Relaxed);
+        result
+    }
+
+    pub(super) fn error(&self, key: Option<&Key>, fault: Fault) -> ViewError {
+        ViewError::new(Some(&self.name), key, fault)
+    }
+
+    pub(super) fn backing_off(&self, key: &Key, fault: Arc<Fault>) -> ViewError {
+        self.error(Some(key), Fault::BackingOff(fault))
+    }
+}
+
+impl<I, O> Deref for Slot<I, O> {
+    type Target = Member<I, O>;
+
+    fn deref(&self) -> &Member<I, O> {
+        &self.member
+    }
+}
