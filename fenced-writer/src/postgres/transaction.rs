@@ -62,18 +62,20 @@ impl Transaction {
     /// Runs the user's statements and commits.
     pub(super) async fn commit_after_sql(mut self, scripts: &[&Sql]) -> Result<(), Failure> {
         let limit = self.database.timeout;
-        match timeout(limit, statements::run(self.client(), scripts)).await {
+        // Out of `self`, so that leaving midway closes the connection. A rollback would not remove
+        // a statement that was being prepared.
+        let lease = self.lease.take().expect("a transaction that is over is dropped");
+        let outcome = timeout(limit, statements::run(lease.client(), scripts)).await;
+        let outcome = outcome.or(Err(Failure::Silence(limit)))?;
+        self.lease = Some(lease);
+        match outcome {
             // A deferred constraint fails only now.
-            Ok(Ok(())) => self.commit().await.map_err(Failure::of_user_sql),
+            Ok(()) => self.commit().await.map_err(Failure::of_user_sql),
             // The client library's own complaint, such as a parameter of the wrong type.
-            Ok(Err(error)) if error.code().is_none() && !error.is_closed() => {
+            Err(error) if error.code().is_none() && !error.is_closed() => {
                 Err(Failure::UserSql(error))
             }
-            Ok(Err(error)) => Err(Failure::Statement(error).of_user_sql()),
-            Err(_) => {
-                self.lease = None;
-                Err(Failure::Silence(limit))
-            }
+            Err(error) => Err(Failure::Statement(error).of_user_sql()),
         }
     }
 

@@ -11,20 +11,20 @@ async fn conforms(store: PostgresStore) {
     conformance::tables(&store).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL"]
 async fn conforms_directly() {
     conforms(store("direct").await).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL and pgbouncer"]
 async fn conforms_through_pgbouncer() {
     let url = SERVER.url_at(SERVER.pgbouncer(3));
     conforms(patient("pooled").connect(url).await.unwrap()).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL"]
 async fn conforms_on_a_single_connection_under_repeatable_read() {
     let url = SERVER.url() + "?options=-c%20default_transaction_isolation=repeatable%5C%20read";

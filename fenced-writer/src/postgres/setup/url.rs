@@ -6,7 +6,7 @@ use std::error::Error;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 
 use super::ConnectError;
 use super::tls::{Check, Tls};
@@ -38,6 +38,11 @@ pub(super) fn parse(url: &str) -> Result<(Config, Tls), ConnectError> {
     if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
         return Err(bad("it names no host (for a Unix socket, add ?host=/its/directory)"));
     }
+    if config.get_target_session_attrs() == TargetSessionAttrs::ReadOnly {
+        return Err(bad("target_session_attrs must be read-write"));
+    }
+    // A standby would show a reader less than was acknowledged.
+    config.target_session_attrs(TargetSessionAttrs::ReadWrite);
     if config.get_application_name().is_none() {
         config.application_name("ferry");
     }
