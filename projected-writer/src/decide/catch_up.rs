@@ -153,7 +153,10 @@ impl CatchUp {
     /// For a write. `remembered` is the prefix that a row view last confirmed to this process.
     pub(crate) fn after(mut self, batch: Batch, remembered: Option<Fence>) -> Self {
         (self.batch, self.goal, self.page) = (Some(batch), batch.after.length, LARGEST_PAGE);
-        let Some(before) = batch.before else { return self };
+        // A batch of replays has nothing new to write, and only the view can say what it holds.
+        let Some(before) = batch.before.filter(|before| *before != batch.after) else {
+            return self;
+        };
         if self.kind == Kind::Record {
             // Only a guess, which the view's fence checks.
             self.held = before;
