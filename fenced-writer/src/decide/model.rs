@@ -145,16 +145,11 @@ impl Fleet {
                 }
                 Ok(next)
             }
-            Next::Commit(commit) => match self.send(world, &commit, fault) {
-                Ok(()) => {
-                    world.processes[process].cache = Some(commit.record);
-                    Ok(round.committed())
-                }
-                Err(error) => {
-                    round.commit_failed(&error);
-                    Err(error)
-                }
-            },
+            Next::Commit(commit) => {
+                let sent = self.send(world, &commit, fault);
+                world.processes[process].cache = Some(commit.record);
+                sent.inspect_err(|error| round.commit_failed(error)).map(|()| round.committed())
+            }
             Next::Done => unreachable!("a finished batch is gone"),
         };
         let next = result.unwrap_or_else(|error| {

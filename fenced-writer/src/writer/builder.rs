@@ -79,8 +79,7 @@ impl<St, S, I, O> Builder<St, S, I, O> {
     /// Fixes the random numbers behind commit ids and jitter, for a simulation. Every writer of a
     /// store needs a seed of its own, a restarted one too.
     pub fn seed(mut self, seed: u64) -> Self {
-        // Scrambled, or the numbers of neighbouring seeds would overlap.
-        self.seed = fastrand::Rng::with_seed(seed).u64(..);
+        self.seed = seed;
         self
     }
 
@@ -94,8 +93,9 @@ impl<St, S, I, O> Builder<St, S, I, O> {
         if settings.store_timeout.is_zero() {
             return Err(Error::Invalid("`store_timeout` must not be zero"));
         }
-        let (cache, random, counters) = (Cache::new(cache_bytes), seed.into(), Default::default());
-        Ok(FencedWriter(Arc::new(Shared { store, rules, cache, settings, random, counters })))
+        let (cache, seeds) = (Cache::new(cache_bytes), fastrand::Rng::with_seed(seed).into());
+        let threads = Default::default();
+        Ok(FencedWriter(Arc::new(Shared { store, rules, cache, settings, seeds, threads })))
     }
 }
 

@@ -1,19 +1,21 @@
 //! The bounded cache of records. Whatever it holds is only a guess, which a commit checks.
 
+use bytes::Bytes;
 use quick_cache::{OptionsBuilder, Weighter, sync};
 
-use crate::Key;
-use crate::store::Record;
+use crate::store::{Micros, Record};
+use crate::{Extent, Key};
 
 /// What an item costs beyond its key and state: its slot, index and allocation headers.
 const ITEM_BYTES: u64 = 200;
 
+const INLINE_BYTES: usize = 38;
+
 /// Few, because an item must fit its shard.
 const SHARDS: usize = 8;
 
-pub(super) struct Cache(sync::Cache<Key, Cached, Bytes, foldhash::fast::RandomState>);
+pub(super) struct Cache(sync::Cache<Key, Item, ByBytes, foldhash::fast::RandomState>);
 
-#[derive(Clone)]
 pub(super) struct Cached {
     pub(super) record: Record,
     /// Whether the last batch had to wait for its turn, and found that others had written.
@@ -27,15 +29,30 @@ impl Cache {
         let mut options = OptionsBuilder::new();
         options.weight_capacity(bytes).estimated_items_capacity(items).shards(SHARDS);
         let options = options.build().expect("both capacities are set");
-        Self(sync::Cache::with_options(options, Bytes, Default::default(), Default::default()))
+        Self(sync::Cache::with_options(options, ByBytes, Default::default(), Default::default()))
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<Cached> {
-        self.0.get(key)
+        let Item { extent, time, version, state, contended } = self.0.get(key)?;
+        let state = match state {
+            State::Inline { len, bytes } => Bytes::copy_from_slice(&bytes[..len.into()]),
+            State::Shared(bytes) => bytes,
+        };
+        Some(Cached { record: Record { extent, time, version, state }, contended })
     }
 
-    pub(super) fn insert(&self, key: &Key, record: Record, contended: bool) {
-        self.0.insert(key.clone(), Cached { record, contended });
+    /// A large state is shared, not copied, so it must own no more memory than its length.
+    pub(super) fn insert(&self, key: &Key, record: &Record, contended: bool) {
+        let Record { extent, time, version, ref state } = *record;
+        let mut bytes = [0; INLINE_BYTES];
+        let state = match bytes.get_mut(..state.len()) {
+            Some(start) => {
+                start.copy_from_slice(state);
+                State::Inline { len: state.len() as u8, bytes }
+            }
+            None => State::Shared(state.clone()),
+        };
+        self.0.insert(key.clone(), Item { extent, time, version, state, contended });
     }
 
     pub(super) fn remove(&self, key: &Key) {
@@ -44,10 +61,30 @@ impl Cache {
 }
 
 #[derive(Clone)]
-struct Bytes;
+struct Item {
+    extent: Extent,
+    time: Micros,
+    version: u32,
+    state: State,
+    contended: bool,
+}
 
-impl Weighter<Key, Cached> for Bytes {
-    fn weight(&self, key: &Key, cached: &Cached) -> u64 {
-        ITEM_BYTES + (key.len() + cached.record.state.len()) as u64
+/// With many keys each pointer is a cache miss, which costs more than folding a small state.
+#[derive(Clone)]
+enum State {
+    Inline { len: u8, bytes: [u8; INLINE_BYTES] },
+    Shared(Bytes),
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Key, Item> for ByBytes {
+    fn weight(&self, key: &Key, item: &Item) -> u64 {
+        let state = match &item.state {
+            State::Inline { .. } => 0,
+            State::Shared(bytes) => bytes.len(),
+        };
+        ITEM_BYTES + (key.len() + state) as u64
     }
 }

@@ -21,7 +21,7 @@ impl<St: Sync + Send, S, I, O> FencedWriter<St, S, I, O> {
 
     /// Waits until the next try, or returns the error to give up with.
     pub(super) async fn pause(&self, retry: &mut Retry, error: StoreError) -> Result<(), Error> {
-        let counters = &self.0.counters;
+        let counters = self.counters();
         let pause =
             retry.after(&error, Instant::now(), self.0.settings.retry_budget, self.random());
         match (&error, pause) {

@@ -43,17 +43,18 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
                     Ok(loaded) => {
                         next = round.loaded(rules, &loaded, self.stamp());
                         if next == Next::Done {
-                            cache.insert(round.key(), detached(loaded.record), turn.contended);
+                            cache.insert(round.key(), &detached(loaded.record), turn.contended);
                         }
                         continue;
                     }
                     Err(error) => error,
                 },
                 Next::Commit(commit) => {
-                    let record = commit.record.clone();
+                    // Now, while its slot is still in the processor's cache. Should the commit
+                    // not land, the record is one more wrong guess.
+                    cache.insert(round.key(), &commit.record, turn.contended);
                     match self.commit(&mut turn, commit).await {
                         Ok(()) => {
-                            cache.insert(round.key(), record, turn.contended);
                             turn.retry = Retry::default();
                             next = round.committed();
                             continue;
@@ -110,7 +111,7 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
         key: &Key,
         ids: &[InputId],
     ) -> Result<Loaded, StoreError> {
-        self.0.counters.loads.add(1);
+        self.counters().loads.add(1);
         turn.held = None;
         if turn.last_seen.is_none() && !turn.retry.wants_a_turn() {
             return self.bounded(self.store().load(key, ids)).await;
@@ -126,8 +127,9 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
         let entries = commit.entries.len() as u64;
         let held = turn.held.take();
         self.bounded(held.as_ref().unwrap_or(self.store()).commit(commit)).await?;
-        self.0.counters.commits.add(1);
-        self.0.counters.entries.add(entries);
+        let counters = self.counters();
+        counters.commits.add(1);
+        counters.entries.add(entries);
         Ok(())
     }
 }

@@ -14,7 +14,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 pub use builder::Builder;
+use parking_lot::Mutex;
 pub use stats::Stats;
+use thread_local::ThreadLocal;
 
 use self::cache::Cache;
 use self::stats::Counters;
@@ -31,11 +33,21 @@ use crate::{CommitId, Context, Lanes, Receipt, WriteLayer};
 /// number of processes, may write the same keys.
 pub struct FencedWriter<St, S, I, O>(Arc<Shared<St, S, I, O>>);
 
+// Aligned to keep it off the line of its reference count, which every batch changes.
+#[repr(align(128))]
 struct Shared<St, S, I, O> {
     store: St,
     rules: Rules<S, I, O>,
     cache: Cache,
     settings: Settings,
+    /// Gives each thread its seed.
+    seeds: Mutex<fastrand::Rng>,
+    threads: ThreadLocal<PerThread>,
+}
+
+/// What every commit changes, kept apart so that threads do not fight over a cache line.
+#[repr(align(128))]
+struct PerThread {
     /// Steps once for each random number.
     random: AtomicU64,
     counters: Counters,
@@ -85,12 +97,23 @@ impl<St, S, I, O> FencedWriter<St, S, I, O> {
     /// The next of the writer's random numbers, so that jitter in code built on the writer
     /// follows its [seed](Builder::seed) too.
     pub fn random(&self) -> u64 {
-        fastrand::Rng::with_seed(self.0.random.fetch_add(1, Ordering::Relaxed)).u64(..)
+        fastrand::Rng::with_seed(self.thread().random.fetch_add(1, Ordering::Relaxed)).u64(..)
     }
 
     /// What the writer and its clones have done so far.
     pub fn stats(&self) -> Stats {
-        self.0.counters.read()
+        Stats::total(self.0.threads.iter().map(|thread| &thread.counters))
+    }
+
+    fn counters(&self) -> &Counters {
+        &self.thread().counters
+    }
+
+    fn thread(&self) -> &PerThread {
+        self.0.threads.get_or(|| {
+            let random = self.0.seeds.lock().u64(..).into();
+            PerThread { random, counters: Counters::default() }
+        })
     }
 
     fn stamp(&self) -> Stamp {

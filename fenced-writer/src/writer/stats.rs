@@ -30,16 +30,16 @@ pub(super) struct Counters {
     pub(super) give_ups: Counter,
 }
 
-impl Counters {
-    pub(super) fn read(&self) -> Stats {
-        Stats {
-            commits: self.commits.get(),
-            entries: self.entries.get(),
-            loads: self.loads.get(),
-            refusals: self.refusals.get(),
-            retries: self.retries.get(),
-            give_ups: self.give_ups.get(),
-        }
+impl Stats {
+    pub(super) fn total<'a>(parts: impl Iterator<Item = &'a Counters>) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            commits: sum.commits + part.commits.get(),
+            entries: sum.entries + part.entries.get(),
+            loads: sum.loads + part.loads.get(),
+            refusals: sum.refusals + part.refusals.get(),
+            retries: sum.retries + part.retries.get(),
+            give_ups: sum.give_ups + part.give_ups.get(),
+        })
     }
 }
 
