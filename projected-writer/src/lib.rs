@@ -41,6 +41,8 @@ mod answer;
 mod cache;
 mod decide;
 mod error;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod tables;
 mod view;
 mod views;
@@ -48,6 +50,8 @@ mod writer;
 
 pub use answer::Answer;
 pub use error::{Fault, ViewError};
+#[cfg(feature = "postgres")]
+pub use postgres::{Sql, SqlProjection, SqlView};
 pub use tables::{RecordTable, RowTable, Viewed};
 pub use view::{RecordView, RowView, View};
 pub use views::Views;

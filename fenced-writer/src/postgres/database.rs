@@ -126,7 +126,8 @@ impl Database {
              SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {}; \
              {keepalive} {sync}",
             millis(lock),
-            millis(self.timeout),
+            // Before the client gives up, so that it hears of the rollback and can halve.
+            millis(self.timeout / 4 * 3),
             millis(self.timeout / 2),
         )
     }

@@ -1,0 +1,6 @@
+//! Views in PostgreSQL, against real servers. Run with `--features postgres -- --ignored`.
+
+#![cfg(all(unix, feature = "postgres"))]
+
+mod harness;
+mod sql_view;
