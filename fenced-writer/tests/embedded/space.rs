@@ -135,8 +135,10 @@ fn disk_memory_and_work_are_flat_over_ten_retention_windows() {
         }
         let (early, late) = windows[2..].split_at(5);
         for figure in 0..3 {
-            let most = |windows: &[[u64; 3]]| windows.iter().map(|w| w[figure]).max().unwrap();
-            assert!(most(late) <= most(early) * 5 / 4, "{windows:?}");
+            let sum = |windows: &[[u64; 3]]| windows.iter().map(|w| w[figure]).sum::<u64>();
+            // Each filling of the filter costs some lookups, and five windows hold one or two.
+            let percent = [110, 110, 140][figure];
+            assert!(sum(late) * 100 <= sum(early) * percent, "{windows:?}");
         }
     });
 }

@@ -60,6 +60,12 @@ impl Summary {
         if self.marker.generation == registry.generation { self.marker.length } else { 0 }
     }
 
+    /// Reads a little of each cache line that this lies on.
+    #[inline]
+    pub(crate) fn warm(&self) -> u64 {
+        self.extent.origin ^ self.extent.fence.length ^ self.marker.length ^ self.bytes
+    }
+
     pub(crate) fn is_pending(&self, registry: &Registry) -> bool {
         registry.has_views() && self.marker_under(registry) < self.extent.fence.length
     }

@@ -7,6 +7,8 @@ pub(super) mod head;
 pub(super) mod item;
 pub(super) mod keys;
 pub(super) mod reaper;
+#[cfg(test)]
+mod tests;
 pub(super) mod wire;
 
 /// Covers everything in this module, and the engine beneath the index.

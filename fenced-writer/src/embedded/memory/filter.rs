@@ -39,6 +39,12 @@ impl Filter {
         self.blocks[block] |= bits;
     }
 
+    /// Brings the fingerprint's block into the processor's cache.
+    #[inline]
+    pub(crate) fn warm(&self, fingerprint: Fingerprint) -> u64 {
+        self.blocks[self.locate(fingerprint).0] as u64
+    }
+
     /// Declares that everything stored has been inserted.
     pub(crate) fn complete(&mut self) {
         self.complete = true;

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-use parking_lot::Mutex;
-
+use super::key_lists::KeyLists;
 use crate::Key;
 use crate::embedded::format::block::{self, Entries, Entry};
 use crate::embedded::format::hash::{Fingerprint, Secret};
-use crate::embedded::format::head::{Cell, Head, Shelf, ShelfName, Summary, Value};
+use crate::embedded::format::head::{Cell, Head, Marker, Shelf, ShelfName, Summary, Value};
 use crate::embedded::format::keys::PerTree;
 use crate::embedded::format::wire::Parsed;
 use crate::store::Table;
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 /// What one slot of a hash table or B-tree, or one allocation, costs beside its contents.
 const OVERHEAD_BYTES: usize = 32;
@@ -31,11 +30,14 @@ pub(crate) struct Generation {
     pub(crate) logged_bytes: usize,
     /// About how much memory it holds.
     pub(crate) held_bytes: usize,
+    /// The encoded size of its entries.
+    entry_bytes: usize,
     /// The positions of the ids in full blocks. A key's open block is searched instead, so that
     /// writes spread over many keys never touch this table.
     ids: HashMap<Fingerprint, u64>,
-    /// The places in `logs` by key, caught up only when somebody lists keys.
-    order: Mutex<BTreeMap<Key, usize>>,
+    /// What a key's first block is given, since growing it costs several cache misses.
+    block_bytes: usize,
+    pub(super) keys: KeyLists,
 }
 
 /// A key's newest head and the entries that it gained.
@@ -58,13 +60,19 @@ pub(crate) struct ShelfChanges {
 }
 
 impl Generation {
+    pub(super) fn new(registry_generation: u64) -> Self {
+        Self { keys: KeyLists::new(registry_generation), ..Self::default() }
+    }
+
     /// An empty generation with tables that fit as much as `self` holds, since growing them
     /// would pause every writer.
-    pub(super) fn successor(&self) -> Self {
-        let mut next = Self::default();
+    pub(super) fn successor(&self, registry_generation: u64) -> Self {
+        let mut next = Self::new(registry_generation);
         next.logs.reserve(self.logs.len() + self.logs.len() / 16);
         next.shelves.reserve(self.shelves.len() + self.shelves.len() / 16);
         next.ids.reserve(self.ids.len());
+        next.block_bytes =
+            (self.entry_bytes / self.logs.len().max(1) * 5 / 4).min(block::FULL_BYTES / 4);
         next
     }
 
@@ -88,15 +96,18 @@ impl Generation {
         let head = &mut self.logs[place].head;
         self.held_bytes = self.held_bytes + state.len() - head.state.len();
         *head = Head { summary, state: Value::from_slice(state) };
+        self.keys.note(place, &summary);
     }
 
     /// Adds the next entry of the key at `place`.
     #[inline]
     pub(super) fn push(&mut self, place: usize, entry: Entry<'_>, begins: bool, secret: Secret) {
         let (key, log) = self.logs.get_index_mut(place).expect("a place in this generation");
-        let capacity = log.open.capacity();
-        log.open.reserve(entry.id.len() + entry.payload.len() + block::MAX_FRAMING_BYTES);
+        let (length, capacity) = (log.open.len(), log.open.capacity());
+        let needed = entry.id.len() + entry.payload.len() + block::MAX_FRAMING_BYTES;
+        log.open.reserve(if capacity == 0 { needed.max(self.block_bytes) } else { needed });
         entry.push(&mut log.open, begins);
+        self.entry_bytes += log.open.len() - length;
         self.held_bytes += log.open.capacity() - capacity;
         if log.open.len() < block::FULL_BYTES {
             return;
@@ -106,8 +117,14 @@ impl Generation {
             self.ids.insert(secret.fingerprint(key, entry.id), entry.position);
             self.held_bytes += size_of::<(Fingerprint, u64)>() * 2;
         }
-        self.held_bytes += log.open.len() + 2 * OVERHEAD_BYTES;
-        log.full.push((entry.position + 1, log.open.as_slice().into()));
+        let block = if log.open.len() > 2 * block::FULL_BYTES {
+            self.held_bytes -= log.open.capacity();
+            mem::take(&mut log.open).into_boxed_slice()
+        } else {
+            log.open.as_slice().into()
+        };
+        self.held_bytes += block.len() + 2 * OVERHEAD_BYTES;
+        log.full.push((entry.position + 1, block));
         log.open.clear();
     }
 
@@ -153,25 +170,22 @@ impl Generation {
         Ok(is_new)
     }
 
-    /// Sorts up to `limit` more keys for [`keys_after`](Self::keys_after), and says whether all are.
-    pub(super) fn sort_some(&self, limit: usize) -> bool {
-        let mut order = self.order.lock();
-        for place in (order.len()..self.logs.len()).take(limit) {
-            order.insert(self.logs.get_index(place).expect("within the length").0.clone(), place);
-        }
-        order.len() == self.logs.len()
-    }
-
-    /// The first `limit` sorted keys past `after`.
-    pub(super) fn keys_after(&self, after: Option<&Key>, limit: usize) -> Vec<(Key, Summary)> {
-        use std::ops::Bound::{Excluded, Unbounded};
-        let order = self.order.lock();
-        let keys = order.range::<Key, _>((after.map_or(Unbounded, Excluded), Unbounded));
-        keys.take(limit).map(|(key, place)| (key.clone(), self.logs[*place].head.summary)).collect()
+    /// Raises the marker of the key at `place`.
+    #[inline]
+    pub(super) fn raise_marker(&mut self, place: usize, marker: Marker) {
+        let summary = &mut self.logs[place].head.summary;
+        summary.marker = summary.marker.max(marker);
+        self.keys.note(place, summary);
     }
 }
 
 impl LogChanges {
+    /// Reads a little of each cache line that the next entry will touch.
+    #[inline]
+    pub(crate) fn warm(&self) -> u64 {
+        let tail = self.open.first().zip(self.open.last()).map_or(0, |(first, last)| first ^ last);
+        self.head.summary.warm() ^ self.head.state.len() as u64 ^ u64::from(tail)
+    }
     /// The blocks that hold `position` or a later one, each with one past its last position.
     pub(crate) fn blocks_from(&self, position: u64) -> impl Iterator<Item = (u64, &[u8])> {
         let full = &self.full[self.full.partition_point(|(end, _)| *end <= position)..];
@@ -180,14 +194,23 @@ impl LogChanges {
         full.iter().map(|(end, block)| (*end, &**block)).chain(open)
     }
 
-    /// Empties the open block, whose entries must all be below the floor. Positions are
-    /// consecutive within a block, so none may span the position that a deletion takes.
-    pub(super) fn discard_open_block(&mut self) {
-        self.open.clear();
+    /// Ends the open block before a deletion, since positions are consecutive within a block. Its
+    /// ids are forgotten, but a reader that came earlier may still want its entries.
+    pub(super) fn end_open_block(&mut self) {
+        if !self.open.is_empty() {
+            self.full
+                .push((self.head.summary.extent.fence.length, mem::take(&mut self.open).into()));
+        }
     }
 }
 
 impl ShelfChanges {
+    /// Reads a little of each cache line that the next put will touch.
+    #[inline]
+    pub(crate) fn warm(&self) -> u64 {
+        let last = self.last.as_ref().map_or(0, |(index, cell)| index ^ cell.value.len() as u64);
+        self.shelf.floor ^ self.shelf.bytes ^ last
+    }
     pub(crate) fn rows_from(&self, index: u64) -> impl Iterator<Item = (u64, &Cell)> {
         let last = self.last.iter().filter(move |(last, _)| *last >= index);
         let earlier = self.earlier.range(index..).map(|(index, cell)| (*index, cell));

@@ -3,6 +3,7 @@
 
 mod filter;
 mod generation;
+mod key_lists;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -49,7 +50,7 @@ impl Memory {
             Cache::with(bytes as u64, Weights, RandomState::default(), DefaultLifecycle::default())
         }
         Self {
-            active: Generation::default(),
+            active: Generation::new(checkpoint.registry.generation),
             frozen: None,
             heads: cache(budget.summary_cache),
             shelves: cache(budget.summary_cache),
@@ -102,8 +103,8 @@ impl Memory {
         log.floor_rose |= freed.entries > 0;
         let (extent, time) = (summary.extent, summary.time);
         let first = extent.fence.length.checked_sub(entries.count).ok_or(Malformed)?;
-        if extent.floor.length >= first {
-            log.discard_open_block();
+        if first != log.head.summary.extent.fence.length {
+            log.end_open_block();
         }
         self.active.set_head(place, summary, state);
         for position in first..extent.fence.length {
@@ -160,8 +161,8 @@ impl Memory {
     /// Raises the marker of a key in the active generation, or says that the key is not there.
     #[inline]
     pub(super) fn raise_marker(&mut self, key: &str, marker: Marker) -> bool {
-        let log = self.active.logs.get_mut(key);
-        log.map(|log| log.head.summary.marker = log.head.summary.marker.max(marker)).is_some()
+        let place = self.active.logs.get_index_of(key);
+        place.map(|place| self.active.raise_marker(place, marker)).is_some()
     }
 
     /// Brings a key's current head into the active generation.
@@ -171,9 +172,9 @@ impl Memory {
     }
 
     /// Freezes the active generation. The previous one must have been retired.
-    pub(super) fn freeze(&mut self) -> Arc<Generation> {
+    pub(super) fn freeze(&mut self, registry_generation: u64) -> Arc<Generation> {
         assert!(self.frozen.is_none(), "two generations frozen at once");
-        let next = self.active.successor();
+        let next = self.active.successor(registry_generation);
         self.frozen.insert(Arc::new(mem::replace(&mut self.active, next))).clone()
     }
 
@@ -188,11 +189,21 @@ impl Memory {
         iter::once(&self.active).chain(self.frozen.as_deref())
     }
 
+    /// What the generations hold of `key`, oldest first.
+    pub(super) fn logs_of(&self, key: &str) -> impl Iterator<Item = &LogChanges> {
+        self.generations().rev().filter_map(move |generation| generation.logs.get(key))
+    }
+
     /// The key's head, unless only the index can tell.
     #[inline]
     pub(super) fn head(&self, key: &str) -> Option<&Head> {
-        let changed = self.generations().find_map(|generation| generation.logs.get(key));
-        changed.map(|log| &log.head).or_else(|| self.heads.get(key))
+        self.changed_head(key).or_else(|| self.heads.get(key))
+    }
+
+    /// The key's head, if it may be newer than the index's.
+    #[inline]
+    pub(super) fn changed_head(&self, key: &str) -> Option<&Head> {
+        self.generations().find_map(|generation| generation.logs.get(key)).map(|log| &log.head)
     }
 
     /// The shelf's summary, unless only the index can tell.
@@ -202,22 +213,28 @@ impl Memory {
         changed.map(|changes| changes.shelf).or_else(|| self.shelves.get(name).copied())
     }
 
+    /// Brings what a write to `key` touches into the processor's cache.
+    #[inline]
+    pub(super) fn warm_log(&self, key: &str) -> u64 {
+        match self.active.logs.get(key) {
+            Some(log) => log.warm(),
+            None => self.head(key).map_or(0, |head| head.summary.warm()),
+        }
+    }
+
+    /// Likewise for a put.
+    #[inline]
+    pub(super) fn warm_shelf(&self, name: &ShelfName) -> u64 {
+        match self.active.shelves.get(name) {
+            Some(changes) => changes.warm(),
+            None => self.shelf(name).map_or(0, |shelf| shelf.end),
+        }
+    }
+
     /// The latest entry of `key` with this id that is still in memory, retained or not.
     pub(super) fn find(&self, key: &str, id: &[u8], of: Fingerprint) -> Parsed<Option<Entry<'_>>> {
         let mut found = self.generations().map(|generation| generation.find(key, id, of));
         found.find_map(Result::transpose).transpose()
-    }
-
-    /// Each generation's first `limit` keys past `after`, newest generation first. `None` after
-    /// a bounded share of the sorting that this needs: call again.
-    pub(super) fn keys_after(
-        &self,
-        after: Option<&Key>,
-        limit: usize,
-    ) -> Option<Vec<Vec<(Key, Summary)>>> {
-        const SORTED_AT_ONCE: usize = 4096;
-        let sorted = self.generations().all(|generation| generation.sort_some(SORTED_AT_ONCE));
-        sorted.then(|| self.generations().map(|layer| layer.keys_after(after, limit)).collect())
     }
 
     pub(super) fn cache_head(&mut self, key: &Key, head: Head) {

@@ -94,9 +94,10 @@ impl Shard {
                 Halt::NeedsIndex => {
                     let shard = self.clone();
                     let job = self.common.offload.brief(move || {
-                        let attempt = match &*shard.gate.read() {
-                            Some(index) => shard.attempt(&mut call, Some(&**index), measured),
-                            None => Err(Error::Closed.permanent().into()),
+                        let _nothing_leaves_memory = shard.gate.read();
+                        let attempt = match shard.index() {
+                            Ok(index) => shard.attempt(&mut call, Some(&*index), measured),
+                            Err(closed) => Err(closed.permanent().into()),
                         };
                         (call, attempt)
                     });
@@ -119,11 +120,16 @@ impl Shard {
         index: Option<&dyn Index>,
         measured: bool,
     ) -> Attempt<T> {
-        let state = self.state.lock();
-        if let Some(Error::Closed) = state.stopped {
+        let mut at = self.access(index, measured);
+        if let Some(Error::Closed) = at.state.stopped {
             return Err(Error::Closed.permanent().into());
         }
-        call(&mut Access { shard: self, state, index, measured })
+        call(&mut at)
+    }
+
+    #[inline]
+    pub(super) fn access<'a>(&'a self, index: Option<&'a dyn Index>, measured: bool) -> Access<'a> {
+        Access { shard: self, state: self.state.lock(), index, measured }
     }
 }
 
@@ -242,14 +248,19 @@ impl Access<'_> {
         })
     }
 
-    /// Adds an [admitted](Self::admit) write to the open group.
-    #[inline]
-    pub(super) fn stage(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Ticket {
+    /// Adds an [admitted](Self::admit) write that concerns more than one key to the open group.
+    pub(super) fn stage_sweeping(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Ticket {
         write(&mut self.state.open.record);
-        let ticket = self.state.open.ticket.get_or_insert_with(|| {
+        self.state.open.is_sweeping = true;
+        self.ticket().clone()
+    }
+
+    /// The ticket of the open group, to which a write has just been added.
+    #[inline]
+    pub(super) fn ticket(&mut self) -> &Ticket {
+        self.state.open.ticket.get_or_insert_with(|| {
             self.shard.wake_flusher.notify_one();
             Ticket::default()
-        });
-        ticket.clone()
+        })
     }
 }

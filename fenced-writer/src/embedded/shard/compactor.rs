@@ -28,12 +28,13 @@ impl Shard {
                     return Ok(());
                 }
                 state.index.is_merging = true;
-                (state.index.retired, std::mem::take(&mut state.index.filter_empty))
+                (state.index.retired, state.index.filter_empty)
             };
             let (shard, index) = (self.clone(), self.index()?);
             let round = self.common.offload.long(move || {
                 if fills {
                     shard.fill_filter(&*index)?;
+                    shard.state.lock().index.filter_empty = false;
                 }
                 Tree::all().try_fold(false, |any, tree| Ok(shard.merge(&*index, tree)? || any))
             });

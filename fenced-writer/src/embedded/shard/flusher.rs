@@ -1,11 +1,14 @@
 //! Appends each group to the log, and applies it to memory once it is durable.
 
+use std::hint::black_box;
 use std::mem;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::queue::Waiting;
 use super::space::Need;
 use super::{Shard, State};
 use crate::embedded::error::Error;
@@ -27,10 +30,12 @@ impl Shard {
     /// Runs until the shard has stopped and every staged write is answered.
     pub(super) async fn flush(self: Arc<Self>) {
         let (mut record, mut measured) = (Vec::new(), Instant::now());
+        let (mut spare, mut wakers) = (Waiting::default(), Vec::new());
         loop {
+            self.stage_queued(&mut spare);
             match self.take_group(&mut record) {
                 Next::Append => {}
-                Next::End => return,
+                Next::End => return self.close_queue(),
                 Next::Wait => {
                     self.wake_flusher.notified().await;
                     continue;
@@ -38,11 +43,11 @@ impl Shard {
             }
             let appended = self.log.append(&record).await;
             let outcome = appended.map_err(|error| self.on_failure(error));
-            let is_old = measured.elapsed() > MEASUREMENT_LIFE;
-            if is_old {
+            if outcome.is_err() || measured.elapsed() > MEASUREMENT_LIFE {
                 measured = Instant::now();
+                self.state.lock().space.distrust();
             }
-            self.land(&record, outcome, is_old);
+            self.land(&record, outcome, &mut wakers);
             record.clear();
             record.shrink_to(KEPT_BUFFER_BYTES);
         }
@@ -67,17 +72,16 @@ impl Shard {
         if may_be_durable { StoreError::unknown(error) } else { error.permanent() }
     }
 
-    /// Answers the flying group.
-    fn land(&self, record: &[u8], outcome: Result<u64, StoreError>, measurement_is_old: bool) {
+    /// Answers the flying group. `wakers` is an empty buffer, and is left so.
+    fn land(&self, record: &[u8], outcome: Result<u64, StoreError>, wakers: &mut Vec<Waker>) {
         let mut state = self.state.lock();
-        if measurement_is_old || outcome.is_err() {
-            state.space.distrust();
-        }
         let offset = match outcome {
             Ok(offset) => offset,
             Err(error) => return state.fail_staged(error),
         };
         assert_eq!(offset, state.memory.offset, "somebody else appended to the store's log");
+        // This task may have changed cores since it checked the writes.
+        state.warm_flying();
         state.memory.apply(record).expect("a staged record decodes");
         if state.flying.is_sweeping {
             self.common.publish(&state.memory.registry);
@@ -85,14 +89,17 @@ impl Shard {
         if self.is_due(&state) {
             self.wake_materialiser.notify_one();
         }
+        mem::swap(&mut state.flying.wakers, wakers);
         let ticket = state.flying.finish();
         drop(state);
         ticket.expect("a group was flying").settle(Ok(()));
+        wakers.drain(..).for_each(Waker::wake);
     }
 
     /// Answers whoever waits, when the flusher no longer runs.
     pub(crate) fn abandon(&self) {
         self.stop(Error::Closed);
+        self.close_queue();
         self.state.lock().fail_staged(StoreError::unknown(Error::Closed));
     }
 
@@ -113,14 +120,18 @@ impl Shard {
             // Alone in its group, since it may be as large as a record can be.
             at.await_groups(|group| group.ticket.is_some())?;
             at.admit(Need::Freeing, 0)?;
-            at.state.open.is_sweeping = true;
-            Ok(at.stage(|out| out.extend_from_slice(&record)))
+            Ok(at.stage_sweeping(|out| out.extend_from_slice(&record)))
         });
         staged.await?.outcome().await
     }
 }
 
 impl State {
+    fn warm_flying(&self) {
+        let logs = self.flying.heads.keys().map(|key| self.memory.warm_log(key));
+        let shelves = self.flying.shelves.iter().map(|name| self.memory.warm_shelf(name));
+        black_box(logs.chain(shelves).fold(0, |sum, word| sum ^ word));
+    }
     /// The open group may build on the flying one, so it fails too, and surely had no effect.
     fn fail_staged(&mut self, error: StoreError) {
         let unsent = match &error {
@@ -131,6 +142,7 @@ impl State {
             if let Some(ticket) = group.finish() {
                 ticket.settle(Err(error));
             }
+            group.wakers.drain(..).for_each(Waker::wake);
         }
     }
 }

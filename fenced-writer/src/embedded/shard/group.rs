@@ -1,6 +1,7 @@
 //! Writes that are checked but not yet durable.
 
 use std::sync::Arc;
+use std::task::Waker;
 
 use foldhash::{HashMap, HashSet};
 use tokio::sync::SetOnce;
@@ -21,10 +22,12 @@ pub(super) struct Group {
     pub(super) is_sweeping: bool,
     /// There from the first write on.
     pub(super) ticket: Option<Ticket>,
+    /// The callers whose writes came through the queue.
+    pub(super) wakers: Vec<Waker>,
 }
 
 impl Group {
-    /// Forgets the writes, and hands over the ticket to settle.
+    /// Forgets the writes, and hands over the ticket to settle before the wakers are woken.
     pub(super) fn finish(&mut self) -> Option<Ticket> {
         self.record.clear();
         self.heads.clear();
@@ -45,7 +48,11 @@ impl Ticket {
     }
 
     pub(crate) async fn outcome(&self) -> Result<(), StoreError> {
-        self.0.wait().await.clone()
+        match self.0.get() {
+            Some(outcome) => outcome.clone(),
+            // Boxed, since a queued write finds the outcome ready, and its future should be small.
+            None => Box::pin(self.0.wait()).await.clone(),
+        }
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {

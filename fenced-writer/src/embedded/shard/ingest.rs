@@ -1,6 +1,7 @@
 //! Writes a frozen generation into the index, in the order of its keys.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hint::black_box;
 
 use super::materialiser::Frozen;
 use crate::Key;
@@ -24,14 +25,18 @@ pub(super) fn ingest(index: &dyn Index, frozen: &mut Frozen) -> Result<()> {
     let (generation, checkpoint) = (&*frozen.generation, &mut frozen.checkpoint);
     let logs = sorted(generation.logs.iter(), |key| key);
     let mut histories = PerTree::<(Vec<Log<'_>>, Vec<Shelf<'_>>)>::default();
-    for &(key, log) in &logs {
+    for (key, log) in warmed(&logs, LogChanges::warm) {
         if log.floor_rose || log.blocks_from(0).next().is_some() {
             histories[Place::of(key).tree().0].0.push((key, log));
         }
     }
-    let mut shelves = sorted(generation.shelves.iter(), |name| &name.key);
-    shelves.sort_by_key(|(name, _)| (&name.table, name.epoch));
-    for (name, changes) in shelves {
+    let mut tables = BTreeMap::<_, Vec<Shelf<'_>>>::new();
+    for (name, changes) in &generation.shelves {
+        tables.entry((&name.table, name.epoch)).or_default().push((name, changes));
+    }
+    let by_key = |shelves: Vec<_>| sorted(shelves.into_iter(), |name: &ShelfName| &name.key);
+    let shelves: Vec<_> = tables.into_values().flat_map(by_key).collect();
+    for (name, changes) in warmed(&shelves, ShelfChanges::warm) {
         histories[Place::of(&name.key).tree().0].1.push((name, changes));
     }
 
@@ -57,7 +62,7 @@ pub(super) fn ingest(index: &dyn Index, frozen: &mut Frozen) -> Result<()> {
     index.ingest(Tree::HEADS, &mut |sink| {
         let mut out = Items::new(sink);
         out.sink.put(&[CHECKPOINT], &stored.to_bytes())?;
-        for (key, log) in &logs {
+        for (key, log) in warmed(&logs, LogChanges::warm) {
             out.key.set(HEADS, key);
             out.put(|value| log.head.write(value))?;
         }
@@ -81,6 +86,17 @@ fn sorted<'a, K, V>(
     let mut items: Vec<_> = items.map(|item| (prefix(key(item.0)), item)).collect();
     items.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1.0).cmp(key(b.1.0))));
     items.into_iter().map(|(_, item)| item).collect()
+}
+
+/// Key order is no order in memory, so this loads a few items ahead, overlapping their cache misses.
+fn warmed<'a, K: Copy, V>(
+    items: &[(K, &'a V)],
+    warm: impl Fn(&V) -> u64,
+) -> impl Iterator<Item = (K, &'a V)> {
+    items.chunks(32).flat_map(move |some| {
+        black_box(some.iter().fold(0, |sum, (_, value)| sum ^ warm(value)));
+        some.iter().copied()
+    })
 }
 
 /// A sink with buffers for the next item.
@@ -112,7 +128,7 @@ impl<'a> Items<'a> {
     }
 
     fn blocks(&mut self, logs: &[Log<'_>]) -> Result<()> {
-        for &(key, log) in logs {
+        for (key, log) in warmed(logs, LogChanges::warm) {
             let (floor, prefix) = self.begin(BLOCKS, (key, log))?;
             for (end, block) in log.blocks_from(floor) {
                 self.sink.put(self.key.truncate(prefix).number(end), block)?;
@@ -123,7 +139,7 @@ impl<'a> Items<'a> {
 
     fn ids(&mut self, logs: &[Log<'_>], secret: Secret) -> Result<()> {
         let mut ids = Vec::new();
-        for &(key, log) in logs {
+        for (key, log) in warmed(logs, LogChanges::warm) {
             let (floor, prefix) = self.begin(IDS, (key, log))?;
             for (block_end, block) in log.blocks_from(floor) {
                 let mut entries = Entries::of(block)?;
@@ -147,7 +163,7 @@ impl<'a> Items<'a> {
 
     fn rows(&mut self, shelves: &[Shelf<'_>], generation: &Generation) -> Result<()> {
         let mut cleared = generation.cleared.iter().peekable();
-        for shelf in shelves.iter().map(Some).chain([None]) {
+        for shelf in warmed(shelves, ShelfChanges::warm).map(Some).chain([None]) {
             let comes_first = |table| shelf.is_none_or(|(name, _)| table <= &name.table);
             while let Some((table, epoch)) = cleared.next_if(|(table, _)| comes_first(*table)) {
                 self.key.set(ROWS, table);

@@ -1,6 +1,5 @@
 //! Pages of keys, merged from memory and the index.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Shard;
@@ -49,19 +48,21 @@ impl Access<'_> {
         listing: &Listing,
         after: Option<&Key>,
     ) -> Attempt<(Vec<(Key, Summary)>, Option<Key>)> {
-        self.give_way()?;
-        let mut layers = loop {
-            match self.state.memory.keys_after(after, STRIDE) {
-                Some(layers) => break layers,
-                None => self.give_way()?,
+        let pending_under = match listing {
+            Listing::Pending(registry) => Some(registry.generation),
+            Listing::Existing => None,
+        };
+        let changed: Vec<Vec<Key>> = loop {
+            self.give_way()?;
+            let generations = self.state.memory.generations();
+            let keys = generations.map(|layer| layer.keys_after(after, STRIDE, pending_under));
+            if let Some(keys) = keys.collect() {
+                break keys;
             }
         };
         // Until the materialiser has caught up with a new registry, any key may be pending.
-        let kind = match listing {
-            Listing::Pending(registry) if registry.generation == self.state.index.listed => PENDING,
-            _ => HEADS,
-        };
-        self.with_index(|index| {
+        let kind = if pending_under == Some(self.state.index.listed) { PENDING } else { HEADS };
+        let (candidates, reached) = self.with_index(|index| {
             let mut from = after.map_or(vec![kind], |key| ItemKey::new(kind, key).to_vec());
             from.extend(after.map(|_| 0));
             let mut stored = Vec::new();
@@ -69,24 +70,32 @@ impl Access<'_> {
                 stored.push((Parts::of(key).text()?, Summary::read(&mut Input(value))?));
                 Ok(stored.len() < STRIDE)
             })?;
-            layers.push(stored);
+            Ok(merge(stored, changed))
+        })?;
 
-            let cut_short = layers.iter().filter_map(|layer| layer.get(STRIDE - 1));
-            let reached = cut_short.map(|(key, _)| key).min().cloned();
-            // Oldest first, so that the newest summary stays.
-            let mut newest = BTreeMap::new();
-            newest.extend(
-                layers
-                    .into_iter()
-                    .rev()
-                    .flatten()
-                    .filter(|(key, _)| reached.as_ref().is_none_or(|reached| key <= reached)),
-            );
-            let listed = newest.into_iter().filter(|(_, summary)| match listing {
-                Listing::Existing => summary.extent.exists(),
-                Listing::Pending(registry) => summary.is_pending(registry),
-            });
-            Ok((listed.collect(), reached))
-        })
+        let newest = candidates.into_iter().map(|(key, stored)| {
+            let summary = self.state.memory.changed_head(&key).map_or(stored, |head| head.summary);
+            (key, summary)
+        });
+        let listed = newest.filter(|(_, summary)| match listing {
+            Listing::Existing => summary.extent.exists(),
+            Listing::Pending(registry) => summary.is_pending(registry),
+        });
+        Ok((listed.collect(), reached))
     }
+}
+
+/// Joins the layers' keys as far as all of them reach, which it also returns unless that is the
+/// end. A key from memory gets a blank summary.
+fn merge(
+    mut keys: Vec<(Key, Summary)>,
+    changed: Vec<Vec<Key>>,
+) -> (Vec<(Key, Summary)>, Option<Key>) {
+    let cut_short = changed.iter().filter_map(|layer| layer.get(STRIDE - 1));
+    let reached = cut_short.chain(keys.get(STRIDE - 1).map(|(key, _)| key)).min().cloned();
+    keys.extend(changed.into_iter().flatten().map(|key| (key, Summary::default())));
+    keys.retain(|(key, _)| reached.as_ref().is_none_or(|reached| key <= reached));
+    keys.sort_by(|a, b| a.0.cmp(&b.0));
+    keys.dedup_by(|a, b| a.0 == b.0);
+    (keys, reached)
 }

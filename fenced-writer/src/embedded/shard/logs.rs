@@ -6,6 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::access::{Access, Attempt, Halt};
+use super::queue::{self, Write};
 use super::space::Need;
 use super::{Shard, Ticket, Turn};
 use crate::embedded::error::Error;
@@ -23,7 +24,7 @@ use crate::{InputId, Key};
 /// The most entries or rows in a page, which bounds how long a reader holds the lock.
 pub(super) const PAGE_ITEMS: usize = 16_384;
 
-type Fingerprints = SmallVec<[Fingerprint; 2]>;
+pub(super) type Fingerprints = SmallVec<[Fingerprint; 2]>;
 
 impl Shard {
     pub(crate) async fn load(
@@ -59,10 +60,27 @@ impl Shard {
     ) -> Result<(), StoreError> {
         check_shape(&commit)?;
         let ids = commit.entries.iter().map(|entry| entry.id.as_bytes());
-        let fingerprints: Fingerprints =
-            ids.map(|id| self.secret.fingerprint(&commit.key, id)).collect();
+        let ids = ids.map(|id| self.secret.fingerprint(&commit.key, id)).collect();
+        let is_small = weight(&commit) + commit.record.state.len() <= queue::MAX_WRITE_BYTES;
+        if !is_small || turn.is_some() {
+            return Box::pin(self.commit_alone(commit, ids, turn)).await;
+        }
+        let alone = match self.enqueue(Write::Commit(commit, ids)).await {
+            Ok(outcome) => return outcome,
+            Err(Write::Commit(commit, ids)) => Box::pin(self.commit_alone(commit, ids, None)),
+            Err(Write::Put(..)) => unreachable!("the queue returns what it was given"),
+        };
+        alone.await
+    }
+
+    async fn commit_alone(
+        self: &Arc<Self>,
+        commit: Commit,
+        ids: Fingerprints,
+        turn: Option<Arc<Turn>>,
+    ) -> Result<(), StoreError> {
         let held = turn.clone();
-        let staged = self.run(move |at| at.commit(&commit, &fingerprints, held.as_deref())).await;
+        let staged = self.run(move |at| at.commit(&commit, &ids, held.as_deref()).cloned()).await;
         if let Some(turn) = turn {
             turn.end();
         }
@@ -94,12 +112,12 @@ impl Shard {
 
 impl Access<'_> {
     #[inline]
-    fn commit(
+    pub(super) fn commit(
         &mut self,
         commit: &Commit,
         fingerprints: &[Fingerprint],
         turn: Option<&Turn>,
-    ) -> Attempt<Ticket> {
+    ) -> Attempt<&Ticket> {
         let key = &commit.key;
         let mut stored = self.summary(key)?;
         let mut id_exists = false;
@@ -125,11 +143,10 @@ impl Access<'_> {
             None => {}
         }
 
-        let weigh = |entry: &StoredEntry| block::weight(entry.id.as_bytes(), &entry.payload);
-        let weight: u64 = commit.entries.iter().map(weigh).sum();
+        let weight = weight(commit);
         let need = if commit.entries.is_empty() { Need::Freeing } else { Need::Entries };
-        self.admit(need, key.len() + commit.record.state.len() + weight as usize)?;
-        let (summary, freed) = summary_after(commit, stored, weight);
+        self.admit(need, key.len() + commit.record.state.len() + weight)?;
+        let (summary, freed) = summary_after(commit, stored, weight as u64);
         let head = Head { summary, state: Value::from_slice(&commit.record.state) };
         Ok(self.stage_head(key, head, freed, &commit.entries))
     }
@@ -141,10 +158,10 @@ impl Access<'_> {
         head: Head,
         freed: Freed,
         entries: &[StoredEntry],
-    ) -> Ticket {
-        let ticket = self.stage(|out| item::write_log(out, key, &head, freed, entries));
+    ) -> &Ticket {
+        item::write_log(&mut self.state.open.record, key, &head, freed, entries);
         self.state.open.heads.insert(key.clone(), head);
-        ticket
+        self.ticket()
     }
 
     /// Shows `found` the entries from `floor` on that memory has for these ids, and returns the
@@ -178,40 +195,24 @@ impl Access<'_> {
     ) -> Attempt<()> {
         let mut walk = Walk { left: positions, visit };
         walk.through_memory(self, key)?;
-        if !walk.left.is_empty() {
-            // Memory may discard what falls below the floor while the lock is released.
-            let (kept, end) = (self.blocks_in_memory(key, &walk.left), walk.left.end);
-            let in_memory = kept.first().map(|block| Entries::of(block)).transpose()?;
-            let indexed = in_memory.map_or(end, |entries| entries.position().min(end));
-            self.with_index(|index| {
-                let mut from = ItemKey::new(BLOCKS, key);
-                let mut to = from.clone();
-                let (from, to) = (from.number(walk.left.start + 1), to.number(u64::MAX));
-                index.scan(Place::of(key).tree(), from, to, &mut |_, block| {
-                    Ok(walk.through(block)? && walk.left.start < indexed)
-                })?;
-                kept.iter().try_for_each(|block| walk.through(block).map(drop))?;
-                match walk.left.clone().next() {
-                    Some(missing) => Err(Error::damaged(format!("{key:?} lacks entry {missing}"))),
-                    None => Ok(()),
-                }
-            })?;
+        if walk.left.is_empty() {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    /// Copies the blocks that memory has of `positions`.
-    fn blocks_in_memory(&self, key: &Key, positions: &Range<u64>) -> Vec<Vec<u8>> {
-        let logs = self.state.memory.generations().rev().filter_map(|layer| layer.logs.get(key));
-        let (mut blocks, mut reached) = (Vec::new(), positions.start);
-        for (end, block) in logs.flat_map(|log| log.blocks_from(positions.start)) {
-            if reached >= positions.end {
-                break;
-            }
-            blocks.push(block.to_vec());
-            reached = end;
-        }
-        blocks
+        let logs = self.state.memory.logs_of(key);
+        let oldest = logs.flat_map(|log| log.blocks_from(walk.left.start)).next();
+        let oldest = oldest.map(|(_, block)| Entries::of(block)).transpose()?;
+        let in_memory = oldest.map_or(u64::MAX, |entries| entries.position());
+        self.with_index(|index| {
+            let mut from = ItemKey::new(BLOCKS, key);
+            let mut to = from.clone();
+            let (from, to) = (from.number(walk.left.start + 1), to.number(u64::MAX));
+            index.scan(Place::of(key).tree(), from, to, &mut |_, block| {
+                Ok(walk.through(block)? && walk.left.start < in_memory)
+            })
+        })?;
+        walk.through_memory(self, key)?;
+        let lacks = |position| Error::damaged(format!("{key:?} lacks entry {position}"));
+        walk.left.next().map_or(Ok(()), |position| Err(lacks(position).permanent().into()))
     }
 }
 
@@ -241,8 +242,7 @@ impl<F: FnMut(Entry<'_>) -> bool> Walk<F> {
     /// Goes all the way if memory has the first position, and otherwise nowhere.
     fn through_memory(&mut self, at: &Access<'_>, key: &Key) -> Parsed<()> {
         let start = self.left.start;
-        let logs = at.state.memory.generations().rev().filter_map(|layer| layer.logs.get(key));
-        for (_, block) in logs.flat_map(|log| log.blocks_from(start)) {
+        for (_, block) in at.state.memory.logs_of(key).flat_map(|log| log.blocks_from(start)) {
             if !self.through(block)? || self.left.start == start {
                 break;
             }
@@ -288,6 +288,12 @@ fn fetch(
         }
     }
     Ok(entries)
+}
+
+#[inline]
+fn weight(commit: &Commit) -> usize {
+    let weigh = |entry: &StoredEntry| block::weight(entry.id.as_bytes(), &entry.payload) as usize;
+    commit.entries.iter().map(weigh).sum()
 }
 
 /// The summary that `commit`, whose entries weigh `weight`, leaves after `stored`.

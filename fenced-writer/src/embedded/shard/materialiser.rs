@@ -124,13 +124,13 @@ impl Shard {
 
     fn freeze(&self, mut checkpoint: Checkpoint) -> Frozen {
         let state = &mut *self.state.lock();
-        let generation = state.memory.freeze();
+        let registry = self.common.registry();
+        let generation = state.memory.freeze(registry.generation);
         // With the active generation empty, the index is about to hold all that there is.
-        let refills = state.memory.filter.is_stale() && !state.index.is_merging;
+        let refills = state.memory.filter.is_stale() && !state.index.filter_empty;
         if refills {
             state.memory.filter = Filter::new(self.common.budget.filter);
         }
-        let registry = self.common.registry();
         let relists = registry.generation != checkpoint.registry.generation;
         (checkpoint.offset, checkpoint.registry) = (state.memory.offset, registry);
         checkpoint.epochs.clone_from(&state.memory.epochs);

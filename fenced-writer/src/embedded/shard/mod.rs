@@ -12,6 +12,7 @@ mod ingest;
 mod listing;
 mod logs;
 mod materialiser;
+mod queue;
 mod recovery;
 mod retention;
 mod rows;
@@ -26,6 +27,7 @@ use tokio::sync::Notify;
 
 use self::group::{Group, Ticket};
 pub(super) use self::listing::Listing;
+use self::queue::Queue;
 pub(super) use self::recovery::{CURSOR, Common, Recovered};
 use self::space::Space;
 pub(super) use self::turn::Turn;
@@ -42,10 +44,13 @@ pub(super) struct Shard {
     common: Arc<Common>,
     secret: Secret,
     state: Mutex<State>,
-    /// The index, until the shard closes. A call that reads both it and memory holds this shared
-    /// throughout. The materialiser takes it before and after an ingestion, so such a call finds
-    /// nothing in the index that is newer than memory was, and nothing leaves memory meanwhile.
-    gate: RwLock<Option<Arc<dyn Index>>>,
+    queue: Mutex<Queue>,
+    /// Until the shard closes.
+    index: Mutex<Option<Arc<dyn Index>>>,
+    /// A call that reads both the index and memory holds this shared throughout. The materialiser
+    /// takes it before and after an ingestion, so such a call finds nothing in the index that is
+    /// newer than memory was, and nothing leaves memory meanwhile. Never taken on the runtime.
+    gate: RwLock<()>,
     /// Lets one writer at a time measure the disk.
     measuring: tokio::sync::Mutex<()>,
     surveying: Mutex<()>,
@@ -78,7 +83,7 @@ struct IndexState {
     usage: PerTree<Usage>,
     garbage: PerTree<u64>,
     cached_bytes: u64,
-    /// Whether the filter is waiting to be filled from the index.
+    /// Whether the filter is waiting to be filled, or being filled, from the index.
     filter_empty: bool,
     /// Whether the compactor has work in hand.
     is_merging: bool,
@@ -108,9 +113,8 @@ impl Shard {
         self.state.lock().stopped.clone()
     }
 
-    /// The index, for work that does not combine it with memory.
     pub(super) fn index(&self) -> Result<Arc<dyn Index>, Error> {
-        self.gate.read().clone().ok_or(Error::Closed)
+        self.index.lock().clone().ok_or(Error::Closed)
     }
 
     /// The offsets up to which all the shards had applied their logs, at one moment.

@@ -140,7 +140,9 @@ impl Recovered {
             common,
             secret: checkpoint.secret,
             state: Mutex::new(state),
-            gate: RwLock::new(Some(index.clone())),
+            queue: Default::default(),
+            index: Mutex::new(Some(index.clone())),
+            gate: RwLock::new(()),
             measuring: Default::default(),
             surveying: Mutex::new(()),
             wake_flusher: Default::default(),
@@ -191,7 +193,7 @@ impl Shard {
 
     /// Waits for the calls that are reading the index, and lets go of it.
     pub(crate) async fn release_index(self: &Arc<Self>) {
-        let shard = self.clone();
-        let _ = self.common.offload.long(move || drop(shard.gate.write().take())).await;
+        let (shard, index) = (self.clone(), self.index.lock().take());
+        let _ = self.common.offload.long(move || drop((shard.gate.write(), index))).await;
     }
 }

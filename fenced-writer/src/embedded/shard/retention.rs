@@ -1,5 +1,6 @@
 //! Markers, the registry and pruning.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use super::access::{Access, Attempt};
@@ -28,6 +29,7 @@ impl Shard {
         while !marks.is_empty() {
             let mut some = marks.split_off(marks.len().saturating_sub(MARKED_AT_ONCE));
             self.run(move |at| {
+                black_box(some.iter().fold(0, |sum, (key, _)| sum ^ at.state.memory.warm_log(key)));
                 while let Some((key, fence)) = some.last() {
                     at.mark(key, *fence, generation)?;
                     some.pop();
@@ -47,8 +49,7 @@ impl Shard {
                 return Err(StoreError::Refused.into());
             }
             at.admit(Need::Freeing, new.views.len())?;
-            at.state.open.is_sweeping = true;
-            Ok(at.stage(|out| item::write_registry_change(out, &new)))
+            Ok(at.stage_sweeping(|out| item::write_registry_change(out, &new)))
         });
         staged.await?.outcome().await
     }
@@ -166,8 +167,8 @@ impl Access<'_> {
         summary.bytes -= freed.bytes;
         self.admit(Need::Freeing, key.len() + head.state.len())?;
         let ticket = self.stage_head(key, head, freed, &[]);
-        if !work.tickets.last().is_some_and(|last| last.is(&ticket)) {
-            work.tickets.push(ticket);
+        if !work.tickets.last().is_some_and(|last| last.is(ticket)) {
+            work.tickets.push(ticket.clone());
         }
         work.pruned.entries += entries;
         work.pruned.more |= floor.length == end && end < held_from;

@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::access::{Access, Attempt, Halt};
 use super::group::Group;
 use super::logs::PAGE_ITEMS;
+use super::queue::{self, Write};
 use super::space::Need;
 use super::{Shard, Ticket};
+use crate::Key;
 use crate::embedded::format::hash::Place;
 use crate::embedded::format::head::{Cell, Shelf, ShelfName};
 use crate::embedded::format::item::{self, Freed};
 use crate::embedded::format::keys::{ItemKey, Parts};
 use crate::limits::PAGE_BYTES;
 use crate::store::{Put, Row, StoreError, Table};
-use crate::{Fence, Key};
 
 /// What a row takes of the index beside its value.
 const ROW_OVERHEAD_BYTES: usize = 24;
@@ -58,17 +61,36 @@ impl Shard {
         key: &Key,
         puts: Vec<Put>,
     ) -> Verdicts {
-        let (mut name, count) = (unnumbered(table, key), puts.len());
-        let (mut verdicts, ticket) = match self.run(move |at| at.put(&mut name, &puts)).await {
-            Ok(staged) => staged,
+        let count = puts.len();
+        if puts.iter().map(weight).sum::<usize>() > queue::MAX_WRITE_BYTES {
+            return Box::pin(self.put_alone(unnumbered(table, key), puts)).await;
+        }
+        let alone = match self.enqueue(Write::Put(unnumbered(table, key), puts)).await {
+            Ok(outcome) => return vec![outcome; count],
+            Err(Write::Put(name, puts)) => Box::pin(self.put_alone(name, puts)),
+            Err(Write::Commit(..)) => unreachable!("the queue returns what it was given"),
+        };
+        alone.await
+    }
+
+    async fn put_alone(self: &Arc<Self>, mut name: ShelfName, puts: Vec<Put>) -> Verdicts {
+        let count = puts.len();
+        let staged = self.run(move |at| {
+            let (shelf, lands) = at.judge(&mut name, &puts)?;
+            let landing = puts.iter().zip(&lands).filter(|(_, lands)| **lands).map(|(put, _)| put);
+            let ticket = match lands.contains(&true) {
+                true => Some(at.stage_puts(&name, shelf, landing)?.clone()),
+                false => None,
+            };
+            Ok((lands, ticket))
+        });
+        let (lands, outcome) = match staged.await {
+            Ok((lands, Some(ticket))) => (lands, ticket.outcome().await),
+            Ok((lands, None)) => (lands, Ok(())),
             Err(error) => return vec![Err(error); count],
         };
-        if let Some(ticket) = ticket
-            && let Err(error) = ticket.outcome().await
-        {
-            verdicts.iter_mut().filter(|v| v.is_ok()).for_each(|v| *v = Err(error.clone()));
-        }
-        verdicts
+        let verdict = |lands| if lands { outcome.clone() } else { Err(StoreError::Refused) };
+        lands.into_iter().map(verdict).collect()
     }
 
     pub(crate) async fn truncate(
@@ -90,7 +112,7 @@ impl Shard {
             let bytes = (share / u128::from(held.max(1))) as u64;
             let freed = Freed { entries: floor - shelf.floor, bytes };
             (shelf.floor, shelf.bytes) = (floor, shelf.bytes - bytes);
-            Ok(Some(at.stage_shelf(&name, &shelf, freed, [].into_iter())))
+            Ok(Some(at.stage_shelf(&name, &shelf, freed, [].into_iter()).clone()))
         });
         match staged.await? {
             Some(ticket) => ticket.outcome().await,
@@ -104,8 +126,7 @@ impl Shard {
             at.await_groups(|group| group.is_sweeping)?;
             at.admit(Need::Freeing, table.len())?;
             let epoch = at.state.memory.epoch(&table) + 1;
-            at.state.open.is_sweeping = true;
-            Ok(at.stage(|out| item::write_clear(out, &table, epoch)))
+            Ok(at.stage_sweeping(|out| item::write_clear(out, &table, epoch)))
         });
         staged.await?.outcome().await
     }
@@ -124,10 +145,25 @@ impl Access<'_> {
         }
     }
 
+    /// Stages the puts if there are some and they can all land, and says whether it did.
     #[inline]
-    fn put(&mut self, name: &mut ShelfName, puts: &[Put]) -> Attempt<(Verdicts, Option<Ticket>)> {
+    pub(super) fn put_all(&mut self, name: &mut ShelfName, puts: &[Put]) -> Attempt<bool> {
+        let (shelf, lands) = self.judge(name, puts)?;
+        if lands.is_empty() || lands.contains(&false) {
+            return Ok(false);
+        }
+        self.stage_puts(name, shelf, puts.iter()).map(|_| true)
+    }
+
+    /// The shelf, and whether each put may land on it.
+    #[inline]
+    fn judge(
+        &mut self,
+        name: &mut ShelfName,
+        puts: &[Put],
+    ) -> Attempt<(Shelf, SmallVec<[bool; 8]>)> {
         let mut shelf = self.current_shelf(name)?;
-        let mut stored: smallvec::SmallVec<[_; 2]> = smallvec::SmallVec::new();
+        let mut stored = SmallVec::<[_; 2]>::new();
         let mut looked_up = false;
         for Put { row, .. } in puts {
             stored.push(match row.index {
@@ -149,24 +185,27 @@ impl Access<'_> {
             }
         }
         self.await_staged(name)?;
-        let check = |(put, stored): (&Put, &Option<Fence>)| put.check(*stored, shelf.floor);
-        let verdicts: Verdicts = puts.iter().zip(&stored).map(check).collect();
-        let landing = puts.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
-        let landing = landing.map(|(put, _)| put);
-        let weigh = |put: &Put| put.row.value.len() + ROW_OVERHEAD_BYTES;
-        let bytes: usize = landing.clone().map(weigh).sum();
-        if bytes == 0 {
-            return Ok((verdicts, None));
-        }
+        let lands =
+            puts.iter().zip(stored).map(|(put, stored)| put.check(stored, shelf.floor).is_ok());
+        Ok((shelf, lands.collect()))
+    }
+
+    #[inline]
+    fn stage_puts<'p>(
+        &mut self,
+        name: &ShelfName,
+        mut shelf: Shelf,
+        puts: impl Iterator<Item = &'p Put> + Clone,
+    ) -> Attempt<&Ticket> {
+        let bytes: usize = puts.clone().map(weight).sum();
         self.admit(Need::Rows, name.table.len() + name.key.len() + bytes)?;
-        for put in landing.clone() {
+        for put in puts.clone() {
             if put.row.index.saturating_add(1) >= shelf.end {
                 (shelf.end, shelf.last) = (put.row.index.saturating_add(1), put.row.fence);
             }
-            shelf.bytes += if put.expected.is_none() { weigh(put) as u64 } else { 0 };
+            shelf.bytes += if put.expected.is_none() { weight(put) as u64 } else { 0 };
         }
-        let ticket = self.stage_shelf(name, &shelf, Freed::default(), landing.map(|put| &put.row));
-        Ok((verdicts, Some(ticket)))
+        Ok(self.stage_shelf(name, &shelf, Freed::default(), puts.map(|put| &put.row)))
     }
 
     /// Halts while a staged write concerns the shelf.
@@ -188,9 +227,10 @@ impl Access<'_> {
         shelf: &Shelf,
         freed: Freed,
         rows: impl Iterator<Item = &'r Row> + Clone,
-    ) -> Ticket {
+    ) -> &Ticket {
+        item::write_rows(&mut self.state.open.record, name, shelf, freed, rows);
         self.state.open.shelves.insert(name.clone());
-        self.stage(|out| item::write_rows(out, name, shelf, freed, rows))
+        self.ticket()
     }
 
     fn cell(&self, name: &ShelfName, index: u64) -> Option<&Cell> {
@@ -271,6 +311,11 @@ impl Page<'_> {
         }
         index + 1 < *self.end
     }
+}
+
+#[inline]
+fn weight(put: &Put) -> usize {
+    put.row.value.len() + ROW_OVERHEAD_BYTES
 }
 
 #[inline]
