@@ -72,6 +72,19 @@ async fn in_the_waiting_mode_readiness_is_pending_and_calls_made_anyway_keep_the
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_producer_that_awaits_readiness_and_then_submits_is_held_back_every_time() {
+    for setup in ALL {
+        let mut layer = Setup { room: 4, wait: true, ..setup }.echo();
+        let mut replies = Vec::new();
+        for id in 0..50 {
+            replies.push(layer.ready().await.unwrap().submit(input(id)));
+            assert!(layer.stats().queued <= 5);
+        }
+        futures::future::try_join_all(replies).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn readiness_returns_when_a_caller_leaves_or_the_layer_shuts() {
     type Relief = fn(&Subject, &mut Option<[Reply; 1]>);
     let reliefs: [Relief; 3] =

@@ -80,6 +80,7 @@ impl<I, O, E> Handle<I, O, E> {
                 // Room came free while this handle waited, so it has its turn even if others have
                 // filled the room again. Were all to check again, each batch would wake them all.
                 if *hold == Hold::Room {
+                    self.held = None;
                     return Poll::Ready(());
                 }
             }

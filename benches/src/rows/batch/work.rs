@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
 use crate::{Figure, drive};
@@ -90,7 +90,7 @@ pub(crate) struct Looping {
 
 impl Looping {
     pub(crate) fn run<B: Batcher>(&self, window: Duration, make: impl FnOnce() -> B) -> Figure {
-        let runtime = drive::runtime(self.threads);
+        let runtime = runtime(self.threads);
         let batcher = runtime.block_on(async { make() });
         drive::tasks(&runtime, self.callers, window, |caller, running| {
             let (mut batcher, keys) = (batcher.clone(), self.keys.clone());
@@ -116,7 +116,7 @@ pub(crate) struct OpenLoop(pub(crate) f64);
 impl OpenLoop {
     /// Latency counts from when a call was due, so a side that falls behind cannot hide it.
     pub(crate) fn run<B: Batcher>(self, window: Duration, make: impl FnOnce() -> B) -> Figure {
-        let runtime = drive::runtime(1);
+        let runtime = runtime(1);
         let gap = Duration::from_secs_f64((capacity(&runtime) * self.0).recip());
         let batcher = runtime.block_on(async { make() });
         let start = Instant::now();
@@ -137,6 +137,12 @@ impl OpenLoop {
         let p99 = latencies.len() * 99 / 100;
         Figure::P99(*latencies.select_nth_unstable(p99).1)
     }
+}
+
+/// Without the I/O driver, which no side uses. Otherwise a yield would or would not cost a system
+/// call, according to which other rows were compiled in.
+fn runtime(threads: usize) -> Runtime {
+    Builder::new_multi_thread().worker_threads(threads).enable_time().build().expect("a runtime")
 }
 
 /// Inputs a second that the slow backend serves in full batches. Measured, since a timer's
