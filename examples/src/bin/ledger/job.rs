@@ -1,0 +1,79 @@
+//! `ledger verify`, `rebuild` and `backup`.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use ledger::Ledger;
+use serde::{Deserialize, Serialize};
+
+use crate::cli::Location;
+use crate::progress::Progress;
+use crate::store::{Managed, Opened};
+
+/// Work on a whole store.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Job {
+    Verify,
+    Rebuild,
+    /// To this absolute path.
+    Backup(PathBuf),
+}
+
+impl Job {
+    /// Runs in the server that holds the store, or else here. Returns the report.
+    pub(crate) async fn run_at(&self, location: &Location) -> anyhow::Result<String> {
+        let progress = match self {
+            Self::Verify => Progress::counted("verifying"),
+            Self::Rebuild => Progress::counted("rebuilding both views"),
+            Self::Backup(_) => Progress::open_ended("copying"),
+        };
+        let progress = |accounts| progress.set(accounts);
+        if let Some(data) = &location.data {
+            // Opening would create a store, and a mistyped folder would pass as a sound one.
+            ensure!(crate::store::exists(data), "there is no store in {}", data.display());
+            #[cfg(unix)]
+            if let Some(server) = crate::control::Server::holding(data).await {
+                return server.run(self, progress).await;
+            }
+        }
+        match location.open(Default::default()).await? {
+            Opened::Embedded(store) => self.run_alone(store, progress).await,
+            #[cfg(feature = "postgres")]
+            Opened::Postgres(store) => self.run_alone(store, progress).await,
+        }
+    }
+
+    async fn run_alone(
+        &self,
+        store: impl Managed,
+        progress: impl Fn(u64) + Send + Sync,
+    ) -> anyhow::Result<String> {
+        let ledger = Ledger::new(store);
+        let report = self.run(&ledger, progress).await;
+        ledger.drain().await;
+        let closed = ledger.store().shut().await;
+        report.and_then(|report| closed.map(|()| report))
+    }
+
+    pub(crate) async fn run(
+        &self,
+        ledger: &Ledger<impl Managed>,
+        progress: impl Fn(u64) + Send + Sync,
+    ) -> anyhow::Result<String> {
+        match self {
+            Self::Verify => {
+                let audit = ledger.verify(progress).await?;
+                ensure!(audit.faulty == 0, "{audit}");
+                Ok(audit.to_string())
+            }
+            Self::Rebuild => {
+                ledger.rebuild(progress).await?;
+                Ok("both views are rebuilt".into())
+            }
+            Self::Backup(to) => {
+                ledger.store().back_up(to).await?;
+                Ok(format!("backed up to {}", to.display()))
+            }
+        }
+    }
+}

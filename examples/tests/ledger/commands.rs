@@ -1,0 +1,64 @@
+//! The commands around `serve`.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use tempfile::tempdir;
+
+use crate::harness::{Server, eventually, fails, ledger, succeeds};
+
+fn on(data: &Path, command: &str) -> Command {
+    let mut ledger = ledger();
+    ledger.arg(command).env("LEDGER_DATA", data);
+    ledger
+}
+
+#[test]
+fn the_demo_checks_its_own_answers() {
+    let report = succeeds(ledger().args(["demo", "--duration", "300ms", "--concurrency", "16"]));
+    for words in ["writes a second", "p99", "mean batch size", "syncs per write", "answers match"] {
+        assert!(report.contains(words), "{report}");
+    }
+}
+
+#[test]
+fn a_store_under_load_is_verified_rebuilt_and_backed_up() {
+    let folder = tempdir().unwrap();
+    let (data, copy) = (folder.path().join("data"), folder.path().join("copy"));
+    let server = Server::start(&data, &[]);
+    server.client.post("alice", "before", 5);
+    let mut load = ledger();
+    load.args(["load", "--duration", "1s", "--concurrency", "4", "--accounts", "20", "--resends"]);
+    load.args(["0.5", "--url", &server.client.address]).stdout(Stdio::piped());
+    let load = load.spawn().unwrap();
+    eventually(|| server.client.get("/accounts/load-0").status == 200);
+
+    succeeds(on(&data, "backup").args(["--to", "copy"]).current_dir(folder.path()));
+    succeeds(&mut on(&data, "rebuild"));
+    assert!(succeeds(&mut on(&data, "verify")).contains(" 0 accounts faulty"));
+    assert!(load.wait_with_output().unwrap().status.success());
+    assert!(fails(on(&data, "backup").arg("--to").arg(&copy)).contains("cannot back up"));
+    server.client.post("alice", "after", 5);
+    drop(server);
+
+    succeeds(&mut on(&copy, "verify"));
+    succeeds(&mut on(&copy, "rebuild"));
+    let restored = Server::start(&copy, &[]);
+    assert!(restored.client.post("alice", "before", 5).replayed());
+    assert_eq!(restored.client.get("/accounts/alice").json()["entries"], 1);
+    succeeds(on(&data, "backup").arg("--to").arg(folder.path().join("of a killed server")));
+}
+
+#[test]
+fn a_mistake_is_named() {
+    let folder = tempdir().unwrap();
+    let typo = folder.path().join("typo");
+    assert!(fails(&mut on(&typo, "verify")).contains("there is no store"));
+    assert!(!typo.exists());
+    assert!(fails(ledger().arg("serve")).contains("--data"));
+    assert!(fails(on(&typo, "serve").args(["--listen", "nonsense"])).contains("cannot listen"));
+
+    let _server = Server::start(&typo, &[]);
+    let second = fails(on(&typo, "serve").args(["--listen", "127.0.0.1:0"]));
+    assert!(second.contains("cannot open the store"), "{second}");
+}
