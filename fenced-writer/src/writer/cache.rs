@@ -18,7 +18,7 @@ pub(super) struct Cache(sync::Cache<Key, Item, ByBytes, foldhash::fast::RandomSt
 
 pub(super) struct Cached {
     pub(super) record: Record,
-    /// Whether the last batch had to wait for its turn, and found that others had written.
+    /// Whether the last batch found that others had written, so that a guess would be wasted.
     pub(super) contended: bool,
 }
 

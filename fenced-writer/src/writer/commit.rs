@@ -24,15 +24,12 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
     /// [`Lanes::submit`]: crate::Lanes::submit
     pub async fn write(&self, key: Key, writes: Vec<Write<I>>) -> Written<I, O> {
         let (cache, rules) = (&self.0.cache, &self.0.rules);
+        let cached = cache.get(&key);
+        let mut turn = Turn::new(cached.as_ref(), writes.len());
         let mut round = Round::new(key, writes);
-        let mut turn = Turn::default();
-        let mut next = match cache.get(round.key()) {
+        let mut next = match cached {
             Some(Cached { record, contended: false }) => round.guess(rules, &record, self.stamp()),
-            Some(Cached { record, contended: true }) => {
-                turn.last_seen = Some(record.extent.fence);
-                round.start()
-            }
-            None => round.start(),
+            Some(Cached { contended: true, .. }) | None => round.start(),
         };
         loop {
             let error = match next {
@@ -87,7 +84,7 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
     pub async fn delete(&self, key: impl Into<Key>) -> Result<bool, Error> {
         let key = key.into();
         key.check()?;
-        let (mut deletion, mut turn) = (Deletion::default(), Turn::default());
+        let (mut deletion, mut turn) = (Deletion::default(), Turn::new(None, 0));
         loop {
             let error = match self.load(&mut turn, &key, &[]).await {
                 Ok(Loaded { record, .. }) => {
@@ -113,13 +110,14 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
     ) -> Result<Loaded, StoreError> {
         self.counters().loads.add(1);
         turn.held = None;
-        if turn.last_seen.is_none() && !turn.retry.wants_a_turn() {
-            return self.bounded(self.store().load(key, ids)).await;
-        }
-        let held = self.bounded(self.store().exclusive(key)).await?;
-        let loaded = self.bounded(held.load(key, ids)).await?;
-        turn.contended = turn.last_seen != Some(loaded.record.extent.fence);
-        turn.held = Some(held);
+        let held = match turn.from_the_start || turn.retry.wants_a_turn() {
+            true => Some(self.bounded(self.store().exclusive(key)).await?),
+            false => None,
+        };
+        let loaded = self.bounded(held.as_ref().unwrap_or(self.store()).load(key, ids)).await?;
+        let fence = loaded.record.extent.fence;
+        turn.contended |= turn.last_seen.replace(fence).is_some_and(|seen| seen != fence);
+        turn.held = held;
         Ok(loaded)
     }
 
@@ -137,17 +135,29 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
 /// One call's standing among the writers of its key.
 struct Turn<St> {
     retry: Retry,
-    /// Where this writer left a key that it found contended. It then takes a turn from the start.
-    last_seen: Option<Fence>,
+    /// Whether to ask for a turn without first losing.
+    from_the_start: bool,
     /// The exclusive handle, between its load and its commit.
     held: Option<St>,
-    /// Whether the key's next batch should take a turn too.
+    /// The fence as this writer last knew it.
+    last_seen: Option<Fence>,
+    /// Whether a load found that the fence had moved since.
     contended: bool,
 }
 
-impl<St> Default for Turn<St> {
-    fn default() -> Self {
-        Self { retry: Retry::default(), last_seen: None, held: None, contended: false }
+impl<St> Turn<St> {
+    /// A turn costs round trips that other keys do not share, which only a batch of some size repays.
+    const WORTHWHILE_BATCH: usize = 4;
+
+    fn new(cached: Option<&Cached>, writes: usize) -> Self {
+        let contended = cached.is_some_and(|cached| cached.contended);
+        Self {
+            retry: Retry::default(),
+            from_the_start: contended && writes >= Self::WORTHWHILE_BATCH,
+            held: None,
+            last_seen: cached.map(|cached| cached.record.extent.fence),
+            contended: false,
+        }
     }
 }
 

@@ -144,14 +144,22 @@ async fn a_writer_takes_turns_only_while_its_key_is_contended() {
         }
     };
     got(tokio::join!(send(&writer, "contended", 1), rivalry).0);
-    let turns = store.calls(Call::Exclusive);
-    assert!(turns > 0);
+    assert!(store.calls(Call::Exclusive) > 0);
 
-    got(send(&rival, "last", 1).await);
     let refusals = writer.stats().refusals;
-    for (id, more_turns) in [("moved", 1), ("still", 2), ("alone", 2)] {
-        got(send(&writer, id, 1).await);
-        assert_eq!(store.calls(Call::Exclusive), turns + more_turns, "{id}");
+    let mut ids = 0_u64..;
+    // Whether the rival wrote before it, the batch's size, and the turns and loads that it makes.
+    for (rival_wrote, size, more_turns, more_loads) in
+        [(true, 4, 1, 1), (true, 3, 0, 1), (false, 4, 1, 1), (false, 4, 0, 0)]
+    {
+        if rival_wrote {
+            got(send(&rival, &format!("rival's {:?}", ids.next()), 1).await);
+        }
+        let [turns, loads] = [Call::Exclusive, Call::Load].map(|call| store.calls(call));
+        let writes = ids.by_ref().take(size).map(|id| Write::new(KEY, id, 1)).collect();
+        assert!(writer.write(KEY.into(), writes).await.answers.iter().all(Result::is_ok));
+        assert_eq!(store.calls(Call::Exclusive), turns + more_turns);
+        assert_eq!(store.calls(Call::Load), loads + more_loads);
     }
     assert_eq!(writer.stats().refusals, refusals);
 }

@@ -35,6 +35,8 @@ pub(super) fn cases() -> Vec<Case> {
         case("postgres/hot", "1 key", Workload { keys: 1, writers: 1 }),
         case("postgres/spread", "100000 keys", Workload { keys: 100_000, writers: 1 }),
         case("postgres/contended", "6 writers", Workload { keys: 1, writers: 6 }),
+        case("postgres/unrouted", "6 writers, 50 keys", Workload { keys: 50, writers: 6 }),
+        case("postgres/unrouted", "6 writers, 1000 keys", Workload { keys: 1000, writers: 6 }),
     ]
 }
 
