@@ -45,6 +45,8 @@ impl<T> Mutex<T> {
         let start = Instant::now();
         let pause = match COLLISION.get() {
             Some((at, pause)) if start - at < SATURATED => (pause * 2).min(LONGEST_PAUSE),
+            // Between distant cores even a saturated lock has such gaps, so one does not reset it.
+            Some((at, pause)) if start - at < LONGEST_PAUSE => (pause / 4).max(SHORTEST_PAUSE),
             _ => SHORTEST_PAUSE,
         };
         while start.elapsed() < pause {
