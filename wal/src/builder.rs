@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::executor::Executor;
-use crate::{Disk, Error, Log, OsDisk, Result};
+use crate::{Disk, Error, Log, OsDisk, Result, Target};
 
 /// Settings for opening a [`Log`]. Only the number of shards is stored; the rest may differ from
 /// one opening to the next, and apply to each shard.
@@ -13,6 +13,7 @@ use crate::{Disk, Error, Log, OsDisk, Result};
 pub struct Builder {
     pub(crate) disk: Arc<dyn Disk>,
     pub(crate) shards: Option<usize>,
+    pub(crate) targets: Vec<Arc<dyn Target>>,
     pub(crate) settings: Settings,
 }
 
@@ -36,7 +37,7 @@ impl Default for Builder {
             retention_bytes: None,
             verify_bytes: 256 << 20,
         };
-        Self { disk: Arc::new(OsDisk), shards: None, settings }
+        Self { disk: Arc::new(OsDisk), shards: None, targets: Vec::new(), settings }
     }
 }
 
@@ -95,6 +96,13 @@ impl Builder {
     /// Keeps the log on another disk than [`OsDisk`].
     pub fn disk(mut self, disk: impl Disk) -> Self {
         self.disk = Arc::new(disk);
+        self
+    }
+
+    /// Adds a target that a shard has [moved to](crate::Shard::move_to_target). The log cannot be
+    /// opened without it.
+    pub fn target(mut self, target: impl Target) -> Self {
+        self.targets.push(Arc::new(target));
         self
     }
 

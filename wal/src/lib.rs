@@ -25,12 +25,16 @@
 //! ```
 
 mod builder;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod cores;
 mod disk;
 mod error;
 mod executor;
 mod format;
 mod log;
+mod moves;
 mod read;
 mod recovery;
 mod shard;
@@ -44,5 +48,6 @@ pub use cores::trim::Holder;
 pub use disk::{Access, Directory, Disk, File, OsDisk};
 pub use error::{Damage, Error, Result};
 pub use log::Log;
+pub use moves::Target;
 pub use read::{Batch, Reader, Record, Tail};
-pub use shard::{Append, Cursor, CursorStatus, Pin, Shard, Status};
+pub use shard::{Append, Cursor, CursorStatus, MoveStatus, Pin, Shard, Status};

@@ -32,8 +32,10 @@ impl Log {
     }
 
     pub(crate) async fn start(builder: Builder, path: PathBuf, executor: Executor) -> Result<Self> {
-        let (root, recovered) = recovery::open(&builder, &path).await?;
-        let start = |shard| Shared::start(shard, builder.settings, executor.clone());
+        let settings = builder.settings;
+        let root = Root::open(builder, &path, true).await?;
+        let recovered = recovery::recover(&root, &settings).await?;
+        let start = |shard| Shared::start(shard, settings, executor.clone());
         let shards = recovered.into_iter().map(start).collect();
         let owner =
             Arc::new(Owner { root: root.into(), executor, shards, closed: OnceLock::new() });
@@ -103,13 +105,15 @@ pub(crate) struct Owner {
 impl Owner {
     fn close(&self) -> Wait {
         let closed = self.closed.get_or_init(|| {
-            let shards: Vec<_> = self.shards.iter().map(Shared::close).collect();
+            let shards: Vec<_> = self.shards.iter().map(|it| (it.close(), it.clone())).collect();
             let (root, ticket) = (self.root.clone(), Arc::<Ticket>::default());
             let answer = Answer::new(ticket.clone());
             self.executor.spawn(async move {
                 let mut outcome = Ok(0);
-                for shard in shards {
-                    outcome = outcome.and(shard.await);
+                for (closed, shard) in shards {
+                    outcome = outcome.and(closed.await);
+                    // A move may still have its target locked.
+                    drop(shard.mover.lock().await);
                 }
                 root.folder.unlock().await;
                 answer.give(outcome);

@@ -43,6 +43,12 @@ impl Cursors {
         Ok(())
     }
 
+    /// Pulls every cursor back to `end`, after a repair has cut the shard there.
+    #[cfg(feature = "cli")]
+    pub(crate) fn clamp(&mut self, end: u64) {
+        self.0.values_mut().for_each(|(_, position)| *position = end.min(*position));
+    }
+
     pub(crate) fn position(&self, name: &str) -> Option<u64> {
         self.0.get(name).map(|(_, position)| *position)
     }

@@ -6,6 +6,9 @@ pub(crate) mod admission;
 pub(crate) mod allocator;
 pub(crate) mod cursors;
 pub(crate) mod fence;
+#[cfg(test)]
+mod models;
 pub(crate) mod pins;
+pub(crate) mod resume;
 pub(crate) mod trim;
 pub(crate) mod watermark;

@@ -5,7 +5,8 @@ use bytes::{Buf, BufMut};
 use super::{Identity, Point};
 
 pub(crate) const HEADER_BYTES: usize = 40;
-/// Each record follows its length.
+/// A body ends with a table of its records' lengths. Unlike a length before each record, that can be
+/// walked without waiting for one load after another.
 pub(crate) const LENGTH_BYTES: usize = 4;
 /// Frames start at multiples of this, which makes them quick to find past a hole.
 pub(crate) const ALIGNMENT: usize = 8;
@@ -58,11 +59,10 @@ impl Header {
 
     /// Whether `body` is what was written, and is exactly `count` records.
     pub(crate) fn matches(&self, body: &[u8]) -> bool {
-        if crc32fast::hash(body) != self.checksum {
-            return false;
-        }
-        let mut rest = body;
-        (0..self.count).all(|_| take_record(&mut rest).is_some()) && rest.is_empty()
+        let table = u64::from(self.count) * LENGTH_BYTES as u64;
+        let Some(data) = (body.len() as u64).checked_sub(table) else { return false };
+        crc32fast::hash(body) == self.checksum
+            && lengths(&body[data as usize..]).map(|length| length as u64).sum::<u64>() == data
     }
 
     /// Where the next frame starts, if this one starts `at`.
@@ -94,15 +94,17 @@ pub(crate) fn aligned(position: u64) -> u64 {
 }
 
 #[inline]
-pub(crate) fn put_record(body: &mut Vec<u8>, record: &[u8]) {
-    body.extend_from_slice(&(record.len() as u32).to_le_bytes());
-    body.extend_from_slice(record);
+pub(crate) fn put_length(table: &mut Vec<u8>, record: &[u8]) {
+    table.extend_from_slice(&(record.len() as u32).to_le_bytes());
 }
 
 #[inline]
-pub(crate) fn take_record<'a>(body: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (length, rest) = body.split_first_chunk::<LENGTH_BYTES>()?;
-    let (record, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-    *body = rest;
-    Some(record)
+pub(crate) fn lengths(table: &[u8]) -> impl Iterator<Item = usize> {
+    table.as_chunks().0.iter().map(|length| u32::from_le_bytes(*length) as usize)
+}
+
+/// The records that `table` divides `data` into.
+#[inline]
+pub(crate) fn records<'a>(mut data: &'a [u8], table: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    lengths(table).map(move |length| data.split_off(..length).expect("the lengths were checked"))
 }

@@ -2,6 +2,8 @@
 
 pub(crate) mod frame;
 pub(crate) mod stored;
+#[cfg(test)]
+mod tests;
 pub(crate) mod twin;
 
 /// A place between two frames. Points order as the log does.

@@ -1,5 +1,6 @@
 //! The two values kept in twins: the log's manifest and each shard's state.
 
+use std::fmt;
 use std::ops::Range;
 
 use bytes::{Buf, BufMut};
@@ -50,6 +51,15 @@ pub(crate) enum Address {
     Directory(String),
     /// At the `Target` of this name.
     Target(String),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Inside => "the log's directory",
+            Self::Directory(text) | Self::Target(text) => text,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,15 +5,14 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::scan::Run;
-use crate::format::frame::take_record;
+use super::scan::{Body, Run};
+use crate::format::frame::{self, LENGTH_BYTES};
 
 /// One or more consecutive durable records, their checksums verified.
 #[derive(Clone)]
 pub struct Batch {
     buffer: Bytes,
-    /// The parts of the buffer that hold records.
-    bodies: Vec<Range<usize>>,
+    bodies: Vec<Body>,
     offsets: Range<u64>,
 }
 
@@ -28,17 +27,8 @@ pub struct Record {
 
 impl Batch {
     /// The records of `run` from offset `from` on.
-    pub(super) fn new(buffer: Bytes, run: &Run, from: u64) -> Self {
-        let wanted = run.frames.iter().filter(|(at, header)| header.end(*at).offset > from);
-        let bodies = wanted.map(|(at, header)| {
-            let body = run.body(*at, header);
-            let mut rest = &buffer[body.clone()];
-            for _ in header.first..from {
-                take_record(&mut rest);
-            }
-            body.end - rest.len()..body.end
-        });
-        Self { bodies: bodies.collect(), offsets: from..run.end.offset, buffer }
+    pub(crate) fn new(buffer: Bytes, run: &Run, from: u64) -> Self {
+        Self { bodies: run.bodies(&buffer, from), offsets: from..run.end.offset, buffer }
     }
 
     /// The offsets of its records. Acknowledge `offsets().end` once they are dealt with.
@@ -49,9 +39,8 @@ impl Batch {
     /// Each record's offset and bytes, in order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        let records = self.bodies.iter().flat_map(|body| {
-            let mut rest = &self.buffer[body.clone()];
-            std::iter::from_fn(move || take_record(&mut rest))
+        let records = self.bodies.iter().flat_map(|Body { data, table }| {
+            frame::records(&self.buffer[data.clone()], &self.buffer[table.clone()])
         });
         (self.offsets.start..).zip(records)
     }
@@ -60,6 +49,10 @@ impl Batch {
     pub fn records(&self) -> impl Iterator<Item = Record> + use<> {
         let mut rest = self.clone().into_records();
         std::iter::from_fn(move || rest.pop())
+    }
+
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.buffer.len()
     }
 
     pub(super) fn into_records(mut self) -> Records {
@@ -82,11 +75,11 @@ impl Records {
     pub(super) fn pop(&mut self) -> Option<Record> {
         let Batch { buffer, bodies, offsets } = &mut self.0;
         let body = bodies.last_mut()?;
-        let mut rest = &buffer[body.clone()];
-        let length = take_record(&mut rest)?.len();
-        body.start = body.end - rest.len();
-        let data = buffer.slice(body.start - length..body.start);
-        if rest.is_empty() {
+        let length = frame::lengths(&buffer[body.table.clone()]).next()?;
+        let data = buffer.slice(body.data.start..body.data.start + length);
+        body.data.start += length;
+        body.table.start += LENGTH_BYTES;
+        if body.table.is_empty() {
             bodies.pop();
         }
         Some(Record { offset: offsets.next()?, data })

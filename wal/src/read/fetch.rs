@@ -1,5 +1,6 @@
 //! Finds an offset on disk and reads from there, while the shard is trimmed and moved.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
@@ -14,7 +15,7 @@ use crate::{Access, Result};
 
 /// Buffers of the usual size that no batch uses any more. A new one costs more than the read.
 type Pool = Mutex<Vec<Vec<u8>>>;
-const POOLED_BUFFERS: usize = 4;
+const POOLED_BUFFERS: usize = 9;
 
 /// What a reader keeps from one read to the next.
 #[derive(Debug, Default)]
@@ -26,8 +27,35 @@ pub(super) struct Fetcher {
 }
 
 impl Fetcher {
+    /// Up to `count` batches from `from` on. An error after the first is left for the next call.
+    pub(super) async fn fetch_many(
+        &mut self,
+        shared: &Shared,
+        mut from: u64,
+        count: usize,
+    ) -> Result<VecDeque<Batch>> {
+        let mut batches = VecDeque::new();
+        // Only up to the present watermark, so that a tail never waits for records after its next.
+        let end = shared.state.lock().offsets().end;
+        while batches.is_empty() || (batches.len() < count && from < end) {
+            match self.fetch(shared, from).await {
+                Ok(Some(batch)) => {
+                    from = batch.offsets().end;
+                    let is_outsized = batch.buffer_bytes() > RUN_BYTES;
+                    batches.push_back(batch);
+                    if is_outsized {
+                        break;
+                    }
+                }
+                Err(error) if batches.is_empty() => return Err(error),
+                _ => break,
+            }
+        }
+        Ok(batches)
+    }
+
     /// The next records from `from` on, or `None` at the watermark.
-    pub(super) async fn fetch(&mut self, shared: &Shared, from: u64) -> Result<Option<Batch>> {
+    async fn fetch(&mut self, shared: &Shared, from: u64) -> Result<Option<Batch>> {
         loop {
             let Some(extent) = shared.state.lock().locate(from, self.hint)? else {
                 return Ok(None);

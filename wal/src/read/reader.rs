@@ -1,12 +1,17 @@
 //! Reading a shard in batches.
 
+use std::collections::VecDeque;
+
 use tokio::task::JoinHandle;
 
 use super::Batch;
 use super::fetch::Fetcher;
 use crate::{Result, Shard, executor};
 
-type Fetched = (Fetcher, Result<Option<Batch>>);
+type Fetched = (Fetcher, Result<VecDeque<Batch>>);
+
+/// How many batches one job reads at most. Handing a job to a thread takes as long as reading one.
+const MAX_AHEAD: usize = 4;
 
 /// Reads a shard's durable records in order, a batch of up to about 1 MiB at a time.
 ///
@@ -15,14 +20,18 @@ type Fetched = (Fetcher, Result<Option<Batch>>);
 pub struct Reader {
     shard: Shard,
     position: u64,
-    fetcher: Option<Fetcher>,
-    /// A read of `position` that is under way, and has the fetcher meanwhile.
+    /// Batches from `position` on.
+    ready: VecDeque<Batch>,
+    /// The job that reads what follows them, and has the fetcher meanwhile.
     reading: Option<JoinHandle<Fetched>>,
+    fetcher: Option<Fetcher>,
+    /// How many batches it has returned. One that only looks a record up should not read ahead.
+    returned: usize,
 }
 
 impl Reader {
     pub(crate) fn new(shard: Shard, position: u64) -> Self {
-        Self { shard, position, fetcher: None, reading: None }
+        Self { shard, position, ready: VecDeque::new(), reading: None, fetcher: None, returned: 0 }
     }
 
     /// The offset of the next record that it will return.
@@ -39,15 +48,18 @@ impl Reader {
     /// [`Error::Damaged`](crate::Error::Damaged) at a bad frame. It never skips a record, so it
     /// stays where it is after any error.
     pub async fn next_batch(&mut self) -> Result<Option<Batch>> {
-        self.read_ahead()?;
-        let Some(reading) = &mut self.reading else { return Ok(None) };
-        let fetched = executor::join(reading).await;
-        self.reading = None;
-        let batch = self.accept(fetched?)?;
-        // The disk works on the next batch while the caller works on this one. If it cannot, the
-        // next call says why.
-        let _ = self.read_ahead();
-        Ok(batch)
+        if self.ready.is_empty() {
+            self.start_reading(self.position)?;
+            let Some(reading) = &mut self.reading else { return Ok(None) };
+            let fetched = executor::join(reading).await;
+            self.reading = None;
+            self.accept(fetched?)?;
+        }
+        if let Some(last) = self.ready.back().filter(|_| self.returned > 0) {
+            // The disk works while the caller does. If it cannot, a later call says why.
+            let _ = self.start_reading(last.offsets().end);
+        }
+        Ok(self.pop())
     }
 
     /// [`next_batch`](Self::next_batch) for a thread, which does the reading itself.
@@ -55,8 +67,11 @@ impl Reader {
         if self.reading.is_some() || !self.shard.shared.executor.has_threads() {
             return pollster::block_on(self.next_batch());
         }
-        let fetched = executor::run_here(self.fetch());
-        self.accept(fetched)
+        if self.ready.is_empty() {
+            let fetched = executor::run_here(self.fetch(self.position, 1));
+            self.accept(fetched)?;
+        }
+        Ok(self.pop())
     }
 
     /// Waits until there is a record to read. Returns `false` if there will never be one, because
@@ -75,28 +90,33 @@ impl Reader {
             .await
     }
 
-    fn read_ahead(&mut self) -> Result<()> {
-        if self.reading.is_none() && self.shard.shared.state.lock().has_record(self.position)? {
-            let fetch = self.fetch();
+    fn start_reading(&mut self, from: u64) -> Result<()> {
+        if self.reading.is_none() && self.shard.shared.state.lock().has_record(from)? {
+            let fetch = self.fetch(from, self.returned.clamp(1, MAX_AHEAD));
             self.reading = Some(self.shard.shared.executor.spawn(fetch));
         }
         Ok(())
     }
 
-    fn fetch(&mut self) -> impl Future<Output = Fetched> + use<> {
+    fn fetch(&mut self, from: u64, batches: usize) -> impl Future<Output = Fetched> + use<> {
         let mut fetcher = self.fetcher.take().unwrap_or_default();
-        let (shared, from) = (self.shard.shared.clone(), self.position);
+        let shared = self.shard.shared.clone();
         async move {
-            let batch = fetcher.fetch(&shared, from).await;
-            (fetcher, batch)
+            let batches = fetcher.fetch_many(&shared, from, batches).await;
+            (fetcher, batches)
         }
     }
 
-    fn accept(&mut self, (fetcher, batch): Fetched) -> Result<Option<Batch>> {
+    fn accept(&mut self, (fetcher, batches): Fetched) -> Result<()> {
         self.fetcher = Some(fetcher);
-        if let Ok(Some(batch)) = &batch {
-            self.position = batch.offsets().end;
-        }
-        batch
+        self.ready = batches?;
+        Ok(())
+    }
+
+    fn pop(&mut self) -> Option<Batch> {
+        let batch = self.ready.pop_front()?;
+        self.position = batch.offsets().end;
+        self.returned = self.returned.saturating_add(1);
+        Some(batch)
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::disk::{Folder, Handle};
-use crate::format::frame::{ALIGNMENT, HEADER_BYTES, Header};
+use crate::format::frame::{self, ALIGNMENT, HEADER_BYTES, Header, LENGTH_BYTES};
 use crate::format::{Identity, Point, segment_name};
 use crate::{Access, Damage, Error, Result};
 
@@ -36,15 +36,30 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    /// Where in the buffer the records of one of its frames are.
-    pub(crate) fn body(&self, at: Point, header: &Header) -> Range<usize> {
-        let start = (at.position - self.start.position) as usize + HEADER_BYTES;
-        start..start + header.length as usize
+    /// Where in the buffer the records from offset `from` on are, frame by frame.
+    pub(crate) fn bodies(&self, buffer: &[u8], from: u64) -> Vec<Body> {
+        let wanted = self.frames.iter().filter(|(at, header)| header.end(*at).offset > from);
+        let bodies = wanted.map(|(at, header)| {
+            let start = (at.position - self.start.position) as usize + HEADER_BYTES;
+            let end = start + header.length as usize;
+            let table = end - header.count as usize * LENGTH_BYTES;
+            let kept = table + from.saturating_sub(header.first) as usize * LENGTH_BYTES;
+            let skipped: usize = frame::lengths(&buffer[table..kept]).sum();
+            Body { data: start + skipped..table, table: kept..end }
+        });
+        bodies.collect()
     }
 
     pub(crate) fn bytes(&self) -> usize {
         (self.end.position - self.start.position) as usize
     }
+}
+
+/// Where in a buffer some records and their lengths are.
+#[derive(Clone, Debug)]
+pub(crate) struct Body {
+    pub(crate) data: Range<usize>,
+    pub(crate) table: Range<usize>,
 }
 
 enum Stop {

@@ -1,130 +1,132 @@
 //! Opening a log: look at everything first, and change nothing unless all of it is sound.
 
+mod root;
 mod survey;
 
-use std::path::Path;
-
 use crate::builder::Settings;
+use crate::cores::fence::Stage;
 use crate::disk::Folder;
-use crate::format::stored::{Address, Manifest, ShardState, Stored};
+use crate::format::stored::{Address, ShardState, Stored};
 use crate::format::twin::{Found, Twin};
-use crate::format::{Identity, segment_name, shard_name};
-use crate::read::scan::{Limit, Scanner};
+use crate::format::{Identity, segment_name};
+use crate::read::scan::Scanner;
 use crate::shard::Segments;
-use crate::{Access, Builder, Error, Result};
-use survey::Survey;
+use crate::{Access, Error, Result, moves};
+pub(crate) use root::Root;
+pub(crate) use survey::Survey;
 
-/// The log's own directory.
+/// A shard's home, locked and as it was left.
 #[derive(Debug)]
-pub(crate) struct Root {
+pub(crate) struct Located {
     pub(crate) folder: Folder,
+    pub(crate) home: Address,
+    pub(crate) stored: ShardState,
+    found: Found,
+    /// Earlier homes that led here, because a move was cut short after its switch.
+    left: Vec<(Folder, Found)>,
 }
 
 /// A shard that is durable up to `stored.synced` and ready for appends there.
 #[derive(Debug)]
 pub(crate) struct Recovered {
     pub(crate) folder: Folder,
+    pub(crate) home: Address,
     pub(crate) twin: Twin,
     pub(crate) stored: ShardState,
     pub(crate) segments: Segments,
 }
 
-pub(crate) async fn open(builder: &Builder, path: &Path) -> Result<(Root, Vec<Recovered>)> {
-    let folder = Folder::lock(&*builder.disk, path, true).await?;
-    let (manifest, found) = match Manifest::find(&folder).await? {
-        Some(ready @ (Manifest { ready: true, .. }, _)) => ready,
-        unfinished => create(builder, path, &folder, unfinished.map(|(_, found)| found)).await?,
-    };
-    let count = manifest.homes.len();
-    if let Some(asked) = builder.shards.filter(|asked| *asked != count) {
-        return Err(Error::Invalid(format!("shards is {asked}, but the log has {count}")));
-    }
+pub(crate) async fn recover(root: &Root, settings: &Settings) -> Result<Vec<Recovered>> {
     let mut surveyed = Vec::new();
-    for shard in 0..count as u32 {
-        let home = path.join(shard_name(shard));
-        let home = match Folder::lock(&*builder.disk, &home, false).await {
-            Err(error) if error.is_not_found() => Err(Error::damaged(home, "the shard is missing")),
-            locked => locked,
-        }?;
-        let (stored, found) = ShardState::load(&home).await?;
-        if stored.identity != (Identity { log: manifest.id, shard }) {
-            return Err(ShardState::damaged(&home, "it belongs to another shard or log"));
-        }
-        let survey = Survey::take(&home, &stored, builder.settings.verify_bytes).await?;
-        surveyed.push((home, stored, found, survey));
+    for shard in 0..root.shards {
+        let located = Located::find(root, shard).await?;
+        let survey = Survey::take(&located.folder, &located.stored, settings.verify_bytes).await?;
+        surveyed.push((located, survey));
     }
-    Twin::open(&folder, Manifest::NAME, Some(&found)).await?;
+    root.reassert().await?;
     let mut shards = Vec::new();
-    for (home, stored, found, survey) in surveyed {
-        shards.push(revive(home, stored, &found, survey, &builder.settings).await?);
+    for (located, survey) in surveyed {
+        shards.push(located.revive(root, survey, settings).await?);
     }
-    Ok((Root { folder }, shards))
+    Ok(shards)
 }
 
-/// The manifest is written before the shards and marked ready after them, so that a creation cut
-/// short can be told from a log that has lost files.
-async fn create(
-    builder: &Builder,
-    path: &Path,
-    folder: &Folder,
-    unfinished: Option<Found>,
-) -> Result<(Manifest, Found)> {
-    let disk = &*builder.disk;
-    if unfinished.is_none() {
-        match Folder::lock(disk, &path.join(shard_name(0)), false).await {
-            Err(error) if error.is_not_found() => {}
-            other => return Err(other.err().unwrap_or_else(|| Manifest::lost(folder))),
-        }
-        if ShardState::find(folder).await?.is_some() {
-            return Err(Error::Invalid(format!("{} is one shard, not a log", path.display())));
+impl Located {
+    /// Goes where the manifest says, and on from each home that the shard has left.
+    pub(crate) async fn find(root: &Root, shard: u32) -> Result<Self> {
+        let (mut stay, mut home) = root.home_of(shard).await;
+        let (mut left, mut handed_over) = (Vec::new(), None);
+        loop {
+            let folder = match root.place(&home)?.lock(shard, false).await {
+                Err(Error::Io { path, cause, .. })
+                    if cause.kind() == std::io::ErrorKind::NotFound =>
+                {
+                    Err(Error::damaged(path, "the shard is missing"))
+                }
+                locked => locked,
+            }?;
+            let (mut stored, found) = ShardState::load(&folder).await?;
+            if stored.identity != (Identity { log: root.id, shard }) {
+                return Err(ShardState::damaged(&folder, "it belongs to another shard or log"));
+            }
+            if stored.fence.stage == Stage::Arriving && handed_over == Some(stored.synced) {
+                stored.fence.accept(stay);
+            }
+            match stored.fence.stage {
+                stage if stage == Stage::Arriving || stored.fence.stay < stay => {
+                    return Err(ShardState::damaged(&folder, "it is a stale copy of the shard"));
+                }
+                Stage::Left => {
+                    (stay, home) = (stored.fence.stay, stored.destination);
+                    handed_over = Some(stored.synced);
+                    left.push((folder, found));
+                }
+                _ => return Ok(Self { folder, home, stored, found, left }),
+            }
         }
     }
-    let homes = vec![(0, Address::Inside); builder.shards.unwrap_or(1)];
-    let mut manifest = Manifest { id: disk.unique_id(), ready: false, homes };
-    let mut twin = Twin::open(folder, Manifest::NAME, unfinished.as_ref()).await?;
-    twin.write(&manifest.encode()).await?;
-    for shard in 0..manifest.homes.len() as u32 {
-        let home = Folder::lock(disk, &path.join(shard_name(shard)), true).await?;
-        let identity = Identity { log: manifest.id, shard };
-        let stored = ShardState { identity, closed: true, ..ShardState::default() };
-        let mut state = Twin::open(&home, ShardState::NAME, None).await?;
-        state.reserve(stored.reserved_bytes()).await?;
-        state.write(&stored.encode()).await?;
-        home.unlock().await;
-    }
-    manifest.ready = true;
-    twin.write(&manifest.encode()).await?;
-    Manifest::load(folder).await
-}
 
-/// Makes what the survey found durable, and begins a new life there.
-async fn revive(
-    folder: Folder,
-    mut stored: ShardState,
-    found: &Found,
-    mut survey: Survey,
-    settings: &Settings,
-) -> Result<Recovered> {
-    // First, since it may be this state that makes the strays dispensable.
-    let mut twin = Twin::open(&folder, ShardState::NAME, Some(found)).await?;
-    for stray in &survey.strays {
-        folder.remove(&segment_name(*stray)).await?;
+    /// Makes the states that were read durable, as they must be before anything rests on them.
+    pub(crate) async fn reassert(&self) -> Result<Twin> {
+        for (folder, found) in &self.left {
+            Twin::open(folder, ShardState::NAME, Some(found)).await?;
+        }
+        Twin::open(&self.folder, ShardState::NAME, Some(&self.found)).await
     }
-    rewrite(&folder, stored.identity, &survey).await?;
-    stored.life += 1;
-    stored.closed = false;
-    stored.synced = survey.end;
-    twin.reserve(stored.reserved_bytes()).await?;
-    twin.write(&stored.encode()).await?;
-    survey.segments.open_writers(&folder, survey.end.segment, settings.max_flushes).await?;
-    Ok(Recovered { folder, twin, stored, segments: survey.segments })
+
+    /// Makes what the survey found durable, and begins a new life there.
+    async fn revive(
+        self,
+        root: &Root,
+        mut survey: Survey,
+        settings: &Settings,
+    ) -> Result<Recovered> {
+        let mut twin = self.reassert().await?;
+        let Self { folder, home, mut stored, left, .. } = self;
+        for stray in &survey.strays {
+            folder.remove(&segment_name(*stray)).await?;
+        }
+        rewrite(&folder, stored.identity, &survey).await?;
+        stored.life = stored.life.wrapping_add(1);
+        stored.closed = false;
+        stored.synced = survey.end;
+        twin.reserve(stored.reserved_bytes()).await?;
+        twin.write(&stored.encode()).await?;
+        for (earlier, _) in &left {
+            moves::remove_segments(earlier, 0..0).await?;
+            earlier.unlock().await;
+        }
+        root.record(stored.identity.shard, stored.fence.stay, &home).await?;
+        survey.segments.open_writers(&folder, survey.end.segment, settings.max_flushes).await?;
+        Ok(Recovered { folder, home, twin, stored, segments: survey.segments })
+    }
 }
 
 /// A sync alone would not do: after a failed one, the kernel keeps the pages but calls them clean.
-async fn rewrite(folder: &Folder, identity: Identity, survey: &Survey) -> Result<()> {
+pub(crate) async fn rewrite(folder: &Folder, identity: Identity, survey: &Survey) -> Result<()> {
     let (mut at, mut buffer) = (survey.synced, Vec::new());
     while at.offset < survey.end.offset {
-        let limit: Limit = survey.segments.limit(at.segment, survey.end);
+        let limit = survey.segments.limit(at.segment, survey.end);
         let mut scanner = Scanner::open(folder, identity, at.segment, Access::Write).await?;
         while at.offset < limit.offset {
             let run = scanner.read(at, limit, &mut buffer).await?;

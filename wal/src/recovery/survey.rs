@@ -48,6 +48,11 @@ impl Surveyor<'_> {
         Scanner::open(self.folder, self.stored.identity, segment, Access::Read).await
     }
 
+    /// As when the state alone was restored from a backup.
+    fn outdated(&self) -> Error {
+        ShardState::damaged(self.folder, "it is older than the segments")
+    }
+
     /// Checks that every live segment is there, and learns where each durable one starts.
     async fn list(&mut self) -> Result<()> {
         let ShardState { live, synced, .. } = self.stored;
@@ -66,11 +71,17 @@ impl Surveyor<'_> {
                 segment.first = Some(first);
                 allowed = first + 1..=u64::MAX;
             }
+            if number >= synced.segment {
+                let end = if number == synced.segment { synced.position } else { 0 };
+                if scanner.header(end).await?.is_some_and(|next| next.life > self.stored.life) {
+                    return Err(self.outdated());
+                }
+            }
             self.survey.segments.push(segment);
         }
         for number in self.folder.list().await?.iter().filter_map(|name| segment_number(name)) {
             if number >= live.end && self.open(number).await?.header(0).await?.is_some() {
-                return Err(ShardState::damaged(self.folder, "it is older than the segments"));
+                return Err(self.outdated());
             }
             if !live.contains(&number) {
                 self.survey.strays.push(number);
@@ -80,25 +91,19 @@ impl Surveyor<'_> {
     }
 
     /// Reads the newest retained records that are known to be durable; any flaw there is damage.
-    async fn verify(&mut self, mut depth: u64) -> Result<()> {
+    async fn verify(&mut self, depth: u64) -> Result<()> {
         let synced = self.stored.synced;
-        let mut starts = Vec::new();
-        for (number, segment) in self.survey.segments.iter().rev() {
-            let Some(offset) = segment.first else { continue };
-            starts.push(Point { segment: number, position: 0, offset });
-            depth = depth.saturating_sub(segment.size);
-            if depth == 0 {
-                break;
-            }
-        }
-        for mut at in starts.into_iter().rev() {
+        let mut at = self.survey.segments.newest(synced.segment, depth).unwrap_or(synced);
+        while at < synced {
             let limit = self.survey.segments.limit(at.segment, synced);
             let mut scanner = self.open(at.segment).await?;
             while at.offset < limit.offset {
                 self.survey.segments.mark(at);
                 at = scanner.read(at, limit, &mut self.buffer).await?.end;
             }
-            if at.segment == synced.segment && at != synced {
+            if at.segment < synced.segment {
+                at = at.next_segment();
+            } else if at != synced {
                 return Err(scanner.damage(at, "the frames do not end where the state says"));
             }
         }
@@ -142,15 +147,19 @@ impl Surveyor<'_> {
         let (mut synced, mut flaw) = (0, end);
         for number in end.segment..self.stored.live.end {
             let from = if number == end.segment { end.position } else { 0 };
-            let mut frames = 0;
+            let (mut frames, mut life) = (0, 0);
             let mut scanner = self.open(number).await?;
             let search = scanner.search(from, |header| {
+                life = life.max(header.life);
                 if header.life == self.stored.life {
                     synced = synced.max(header.synced);
                     frames += 1;
                 }
             });
             search.await?;
+            if life > self.stored.life {
+                return Err(self.outdated());
+            }
             if synced > end.offset {
                 let reason = "a frame that had been synced is missing or fails its checksum";
                 return Err(self.open(flaw.segment).await?.damage(flaw, reason));

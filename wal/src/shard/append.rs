@@ -10,7 +10,7 @@ use super::state::State;
 use super::{Shared, flush};
 use crate::cores::admission::Verdict;
 use crate::cores::allocator::Placement;
-use crate::format::frame::{LENGTH_BYTES, put_record};
+use crate::format::frame::LENGTH_BYTES;
 use crate::ticket::{Ticket, Wait};
 use crate::{Error, Result, executor};
 
@@ -82,7 +82,6 @@ fn arrive(shared: &Arc<Shared>, state: &mut State, records: &[impl AsRef<[u8]>])
         return Append::ready(Err(stopped));
     }
     let count = records.len() as u64;
-    let encode = |body: &mut Vec<u8>| records.iter().for_each(|it| put_record(body, it.as_ref()));
     let placement = match state.admission.arrive(size as u64) {
         Verdict::Refuse => return Append::ready(Err(Error::Closed)),
         _ if count == 0 => return Append::ready(Ok(state.watermark.point().offset)),
@@ -90,11 +89,11 @@ fn arrive(shared: &Arc<Shared>, state: &mut State, records: &[impl AsRef<[u8]>])
         Verdict::Park => None,
     };
     if let Some(placement) = placement {
-        let ticket = state.queue.push(placement, size as u64, count, encode).ticket.clone();
+        let waiters = state.queue.push(placement, size as u64, records.iter().map(AsRef::as_ref));
+        let ticket = waiters.ticket.clone();
         return Append { wait: ticket.wait(), offset: placement.offset(), parked: None };
     }
-    let mut parked = Parked { body: Vec::with_capacity(size), count, ticket: Arc::default() };
-    encode(&mut parked.body);
+    let parked = Parked::new(records, size);
     let wait = parked.ticket.clone().wait();
     let id = state.admission.park(size as u64, parked);
     state.effects.chores |= state.admission.next_up().is_some_and(|(first, ..)| first == id);
@@ -130,9 +129,9 @@ impl State {
                 self.effects.chores = true;
                 return;
             };
-            let Parked { body, ticket, .. } = self.admission.unpark(id).expect("it was next up");
-            let waiters = self.queue.push(placement, size, count, |to| to.extend(&body));
-            waiters.unparked.push((ticket, placement.offset()));
+            let parked = self.admission.unpark(id).expect("it was next up");
+            let waiters = self.queue.push(placement, size, parked.records());
+            waiters.unparked.push((parked.ticket, placement.offset()));
         }
     }
 

@@ -51,7 +51,7 @@ pub(super) async fn once(duty: Duty, mut flush: Flush) {
 impl Flush {
     async fn write(&mut self, shared: &Shared) -> Result<()> {
         self.chunk.seal(shared.identity, self.life, self.synced);
-        self.writer.write(&self.chunk.bytes, self.chunk.start.position).await?;
+        self.writer.write(self.chunk.bytes(), self.chunk.start.position).await?;
         self.writer.sync().await
     }
 }
@@ -69,7 +69,7 @@ impl State {
     }
 
     fn next_flush(&mut self) -> Option<Flush> {
-        let worthwhile = self.pace.begin_flush(self.queue.next_bytes(), self.queue.appends());
+        let worthwhile = self.pace.begin_flush(self.queue.next_bytes());
         let Some((chunk, waiters)) = worthwhile.then(|| self.queue.pop()).flatten() else {
             self.dismiss_flusher();
             return None;
@@ -113,7 +113,7 @@ impl State {
         }
         self.effects.chores |= std::mem::take(&mut self.keeper_asleep);
         self.effects.progress = true;
-        self.queue.recycle(chunk.bytes);
+        self.queue.recycle(chunk);
         self.admit_parked();
         self.appends - appends
     }

@@ -19,11 +19,12 @@ use std::sync::Arc;
 
 pub use append::Append;
 pub use cursor::Cursor;
+pub(crate) use keeper::Keeper;
 pub use pin::Pin;
 pub(crate) use segments::{Segment, Segments};
-pub(crate) use shared::Shared;
-pub(crate) use state::Extent;
-pub use status::{CursorStatus, Status};
+pub(crate) use shared::{Duty, Shared};
+pub(crate) use state::{Extent, State};
+pub use status::{CursorStatus, MoveStatus, Status};
 
 use crate::log::Owner;
 use crate::{Error, Reader, Result, Role, Tail};
@@ -32,7 +33,6 @@ use crate::{Error, Reader, Result, Role, Tail};
 #[derive(Clone, Debug)]
 pub struct Shard {
     pub(crate) shared: Arc<Shared>,
-    #[expect(dead_code)]
     pub(crate) owner: Arc<Owner>,
 }
 

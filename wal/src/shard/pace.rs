@@ -47,7 +47,7 @@ impl Pace {
     }
 
     /// Whether a free flusher should write what waits.
-    pub(super) fn begin_flush(&mut self, bytes: usize, _appends: u64) -> bool {
+    pub(super) fn begin_flush(&mut self, bytes: usize) -> bool {
         if std::mem::take(&mut self.awaited) > 0 {
             self.respite_left = self.respite;
             self.respite = (self.respite * 2).clamp(1, MAX_RESPITE);

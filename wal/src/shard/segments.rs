@@ -118,6 +118,34 @@ impl Segments {
         Limit { position: size, offset: next.unwrap_or(end.offset), life: None }
     }
 
+    /// Takes the sizes and descriptors of the same segments at a new home.
+    pub(crate) fn rehome(&mut self, mut there: Self) {
+        for (there, here) in there.list.iter_mut().zip(self.list.drain(..)) {
+            (there.first, there.marks) = (here.first, here.marks);
+        }
+        *self = there;
+    }
+
+    /// The start of the oldest segment needed to cover `bytes` of those up to number `last`.
+    pub(crate) fn newest(&self, last: u64, mut bytes: u64) -> Option<Point> {
+        let mut start = None;
+        for (number, segment) in self.iter().rev().skip_while(|(number, _)| *number > last) {
+            let Some(offset) = segment.first else { continue };
+            start = Some(Point { segment: number, position: 0, offset });
+            bytes = bytes.saturating_sub(segment.size);
+            if bytes == 0 {
+                break;
+            }
+        }
+        start
+    }
+
+    /// Where the oldest segment starts, in a shard that ends at `end`.
+    pub(crate) fn start(&self, end: Point) -> Point {
+        let offset = self.list.front().and_then(|oldest| oldest.first).unwrap_or(end.offset);
+        Point { segment: self.start, position: 0, offset }
+    }
+
     /// Opens the descriptors for flushing the segments from `from` on.
     pub(crate) async fn open_writers(
         &mut self,
@@ -134,7 +162,7 @@ impl Segments {
     }
 }
 
-pub(crate) async fn open_writers(folder: &Folder, number: u64, n: usize) -> Result<Vec<Handle>> {
+pub(super) async fn open_writers(folder: &Folder, number: u64, n: usize) -> Result<Vec<Handle>> {
     let mut writers = Vec::new();
     for _ in 0..n {
         writers.push(folder.open(&segment_name(number), Access::Write).await?);

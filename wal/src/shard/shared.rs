@@ -26,11 +26,13 @@ pub(crate) struct Shared {
     pub(crate) state: Mutex<State>,
     /// Held while the state file or the set of segment files changes.
     pub(crate) keeper: tokio::sync::Mutex<Keeper>,
+    /// Held by the one attempt at a move that is running.
+    pub(crate) mover: tokio::sync::Mutex<()>,
     pub(super) chores: Notify,
     /// Tells a lingering flusher that the appends it waits for have come.
     pub(super) gathered: AtomicBool,
     pub(super) closed: Arc<Ticket>,
-    /// Signalled when the watermark or the phase changes.
+    /// Signalled when the watermark, the phase or the fence changes.
     progress: Notify,
 }
 
@@ -45,13 +47,14 @@ pub(crate) struct Effects {
 
 impl Shared {
     pub(crate) fn start(recovered: Recovered, settings: Settings, executor: Executor) -> Arc<Self> {
-        let Recovered { folder, twin, stored, segments } = recovered;
+        let Recovered { folder, home, twin, stored, segments } = recovered;
         let shared = Arc::new(Self {
             identity: stored.identity,
             settings,
             executor,
             keeper: Keeper::new(folder.clone(), twin, stored.clone()).into(),
-            state: State::new(folder, stored, segments, settings).into(),
+            state: State::new(folder, home, stored, segments, settings).into(),
+            mover: tokio::sync::Mutex::default(),
             chores: Notify::new(),
             gathered: AtomicBool::new(false),
             closed: Arc::default(),
@@ -94,7 +97,7 @@ impl Shared {
         }
     }
 
-    /// Waits until `check` gives something. It is asked whenever the watermark or phase changes.
+    /// Waits until `check` gives something. It is asked whenever the watermark, phase or fence changes.
     pub(crate) async fn until<T>(&self, check: impl Fn(&State) -> Option<T>) -> T {
         loop {
             let progress = pin!(self.progress.notified());

@@ -19,7 +19,7 @@ use crate::{Access, Error, Result};
 const BLOCK_BYTES: u64 = 4 << 10;
 const FIRST_SEGMENT_BYTES: u64 = 64 << 10;
 /// Zeros are synced this many at a time, so that no flush or acknowledgement waits long for them.
-const STEP_BYTES: u64 = 4 << 20;
+const STEP_BYTES: u64 = 1 << 20;
 const MAX_SPARES: usize = 4;
 /// If segments last this long, starting one costs next to nothing, and they are large enough.
 const LONG_ENOUGH: Duration = Duration::from_millis(250);

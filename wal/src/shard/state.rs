@@ -30,6 +30,9 @@ pub(crate) struct State {
     pub(crate) pins: Pins,
     pub(crate) fence: Fence,
     pub(crate) destination: Address,
+    /// The offset up to which the present move has copied.
+    pub(crate) copied: u64,
+    pub(crate) home: Address,
 
     pub(crate) settings: Settings,
     pub(crate) folder: Folder,
@@ -69,8 +72,9 @@ pub(crate) struct Extent {
 }
 
 impl State {
-    pub(super) fn new(
+    pub(crate) fn new(
         folder: Folder,
+        home: Address,
         stored: ShardState,
         segments: Segments,
         settings: Settings,
@@ -83,6 +87,8 @@ impl State {
             pins: Pins::default(),
             fence: stored.fence,
             destination: stored.destination,
+            copied: 0,
+            home,
             settings,
             folder,
             segments,
@@ -111,7 +117,7 @@ impl State {
             first: self.first,
             live: self.segments.live(),
             synced: self.watermark.point(),
-            fence: self.fence,
+            fence: self.fence.durable(),
             destination: self.destination.clone(),
             cursors: self.cursors.clone(),
         }
@@ -134,6 +140,9 @@ impl State {
 
     /// Gives the first retained offset once all changes so far are durable.
     pub(crate) fn request_save(&mut self) -> Wait {
+        if let Err(error) = self.check_writable() {
+            return Ticket::resolved(Err(error)).wait();
+        }
         self.effects.chores = true;
         self.save.get_or_insert_default().clone().wait()
     }

@@ -27,6 +27,8 @@ pub struct Status {
     pub cursors: Vec<CursorStatus>,
     /// Who holds the trim back, unless everything may go.
     pub held_by: Option<Holder>,
+    /// The move that has begun and not ended, running or not.
+    pub moving: Option<MoveStatus>,
     /// Why the shard has stopped, if it has.
     pub failure: Option<Error>,
 }
@@ -43,6 +45,19 @@ pub struct CursorStatus {
     pub position: u64,
     /// How many durable records it has not acknowledged.
     pub lag: u64,
+}
+
+/// How far a move has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MoveStatus {
+    /// The directory, or the [`Target`](crate::Target)'s name.
+    pub to: String,
+    /// The retained records before this offset are copied. After a restart it is the first retained
+    /// one until the move is resumed.
+    pub copied: u64,
+    /// Whether appends are waiting at the fence.
+    pub fenced: bool,
 }
 
 impl Status {
@@ -62,6 +77,11 @@ impl Status {
             parked: state.admission.parked_sizes().len(),
             cursors: cursors.collect(),
             held_by: state.trim_floor().1.filter(|_| !offsets.is_empty()),
+            moving: state.fence.holds_trim().then(|| MoveStatus {
+                to: state.destination.to_string(),
+                copied: state.copied.max(state.first),
+                fenced: !state.fence.admits(),
+            }),
             failure: state.failure.as_deref().cloned(),
             offsets,
         }

@@ -1,6 +1,6 @@
 //! What the stories share.
 
-use std::future::Future;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use wal::sim::SimDisk;
@@ -25,4 +25,49 @@ pub(crate) async fn read_all(shard: &Shard) -> Result<Vec<(u64, Vec<u8>)>> {
         records.extend(batch.iter().map(|(offset, data)| (offset, data.to_vec())));
     }
     Ok(records)
+}
+
+/// A new log with small segments, on a new disk.
+pub(crate) async fn fresh() -> (SimDisk, Log) {
+    let disk = SimDisk::new(1);
+    let log = reopen(&disk).await;
+    (disk, log)
+}
+
+pub(crate) async fn reopen(disk: &SimDisk) -> Log {
+    small(disk).open("log").await.unwrap()
+}
+
+/// What [`fill`] puts at an offset. Three fit in a small segment.
+pub(crate) fn record(offset: u64) -> Vec<u8> {
+    offset.to_le_bytes().repeat(125)
+}
+
+/// Appends `count` records, each in a flush of its own.
+pub(crate) async fn fill(shard: &Shard, count: u64) {
+    let start = shard.offsets().end;
+    for offset in start..start + count {
+        assert_eq!(shard.append(&record(offset)).await.unwrap(), offset);
+    }
+}
+
+/// Asserts that the shard holds exactly these of [`fill`]'s records.
+pub(crate) async fn assert_holds(shard: &Shard, offsets: std::ops::Range<u64>) {
+    assert_eq!(shard.offsets(), offsets);
+    let expected: Vec<_> = offsets.map(|offset| (offset, record(offset))).collect();
+    assert!(read_all(shard).await.unwrap() == expected);
+}
+
+/// Lets all background work finish, and the shard notice that it is idle.
+pub(crate) async fn settle() {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+}
+
+/// The segment files under a directory, oldest first.
+pub(crate) fn segments(disk: &SimDisk, directory: &str) -> Vec<PathBuf> {
+    let is_segment = |path: &PathBuf| path.extension().is_some_and(|it| it == "seg");
+    disk.files()
+        .into_keys()
+        .filter(|path| path.starts_with(directory) && is_segment(path))
+        .collect()
 }

@@ -49,7 +49,7 @@ fn with_log(
     let (shard, answered) = (log.shard(0), Arc::default());
     let cursor = drive::runtime(1).block_on(shard.consumer("trim")).expect("a cursor");
     let trim = || cursor.ack_blocking(shard.offsets().end.saturating_sub(1)).expect("a trim");
-    let figure = trimming(trim, || warmed(window, |window| run(shard, &answered, window)));
+    let figure = trimming(work, trim, || warmed(window, |window| run(shard, &answered, window)));
     drop((cursor, log));
 
     let log = Log::builder().open_blocking(&directory).expect("the log again");

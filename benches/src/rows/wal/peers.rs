@@ -77,7 +77,11 @@ fn raft(work: Work, file_mib: u64, window: Duration) -> Figure {
             count
         })
     };
-    trimming(|| drop(engine.purge_expired_files().expect("a purge")), || warmed(window, write))
+    trimming(
+        work,
+        || drop(engine.purge_expired_files().expect("a purge")),
+        || warmed(window, write),
+    )
 }
 
 fn okay(work: Work, file_mib: u32, window: Duration) -> Figure {

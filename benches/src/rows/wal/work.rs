@@ -6,9 +6,6 @@ use std::time::Duration;
 
 use crate::Figure;
 
-/// How often a log that does not trim itself is told to.
-const TRIM_EVERY: Duration = Duration::from_millis(20);
-
 /// Writers that each append a record, wait until it is durable, and repeat.
 #[derive(Clone, Copy)]
 pub(super) struct Work {
@@ -32,11 +29,13 @@ pub(super) fn warmed(window: Duration, run: impl Fn(Duration) -> Figure) -> Figu
 }
 
 /// Calls `trim` now and then, on another thread, for as long as `run` takes.
-pub(super) fn trimming(trim: impl Fn() + Send, run: impl FnOnce() -> Figure) -> Figure {
+pub(super) fn trimming(work: Work, trim: impl Fn() + Send, run: impl FnOnce() -> Figure) -> Figure {
+    // Often enough to keep the log within a few files.
+    let period = Duration::from_millis(if work.writers > 16 { 20 } else { 200 });
     let (running, ended) = mpsc::channel::<()>();
     thread::scope(|scope| {
         scope.spawn(move || {
-            while ended.recv_timeout(TRIM_EVERY) == Err(RecvTimeoutError::Timeout) {
+            while ended.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
                 trim();
             }
         });
