@@ -138,6 +138,7 @@ async fn a_cache_from_before_the_floor_raises_no_doubt() {
     assert_eq!(got(send(&writer, "d", 1).await), New(3, Ok(4)));
 
     // Nor does a slow read, where nothing was removed.
+    got(send(&writer, "alone, so that it guesses again", 1).await);
     got(send(&accounts(&store), "e", 1).await);
     store.script(Call::Load, [Fault::Throttled; 14]);
     store.script(Call::Commit, [Fault::None, Fault::Broken]);
