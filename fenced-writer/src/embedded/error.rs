@@ -73,6 +73,8 @@ impl Error {
             wal::Error::Locked(path) => Self::Locked(path),
             wal::Error::Full => Self::Full,
             wal::Error::Closed => Self::Closed,
+            wal::Error::Invalid(what) => Self::Invalid(what),
+            wal::Error::Damaged(damage) => Self::damaged(damage),
             error => Self::Log(error),
         }
     }

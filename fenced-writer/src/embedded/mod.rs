@@ -9,6 +9,7 @@ mod error;
 mod format;
 mod index;
 mod memory;
+mod moves;
 mod offload;
 mod open;
 mod settings;
@@ -136,7 +137,10 @@ impl EmbeddedStore {
 
 impl fmt::Debug for EmbeddedStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shards = self.open.shards.len();
-        f.debug_struct("EmbeddedStore").field("shards", &shards).finish_non_exhaustive()
+        f.debug_struct("EmbeddedStore").field("shards", &self.shards()).finish_non_exhaustive()
     }
 }
+
+#[cfg(all(doctest, feature = "test-util"))]
+#[doc = include_str!("../../../docs/embedded.md")]
+struct EmbeddedPage;

@@ -6,6 +6,7 @@ mod conformance;
 mod crashes;
 mod differential;
 mod harness;
+mod moves;
 mod opening;
 mod operations;
 mod promises;
