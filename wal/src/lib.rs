@@ -51,3 +51,9 @@ pub use log::Log;
 pub use moves::Target;
 pub use read::{Batch, Reader, Record, Tail};
 pub use shard::{Append, Cursor, CursorStatus, MoveStatus, Pin, Shard, Status};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../../docs/log.md")]
+#[doc = include_str!("../../docs/shard-moves.md")]
+struct Pages;

@@ -5,9 +5,11 @@ mod cli;
 mod crashes;
 mod damage;
 
+mod fleet;
 mod format;
 mod harness;
 mod moves;
+mod network;
 mod reading;
 mod real_disk;
 mod space;

@@ -1,5 +1,6 @@
 //! The `wal/` rows.
 
+mod moving;
 mod ours;
 #[cfg(feature = "wal-peers")]
 mod peers;
@@ -41,5 +42,6 @@ pub(super) fn cases() -> Vec<Case> {
         (on_task.against(peers::on_tasks(work, 1)), on_thread.against(peers::on_threads(work)));
     cases.extend([on_task, on_thread]);
     cases.extend(replay::cases());
+    cases.extend(moving::cases());
     cases
 }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -91,16 +91,21 @@ fn check(batch: &Batch) -> u64 {
 
 /// Reads the `used` bytes of the segments, and not the zeros written ahead of them.
 fn read_raw(log: &Path, mut used: u64) {
-    let entries = fs::read_dir(log.join("shard-0000")).expect("the shard");
-    let mut paths: Vec<_> = entries.map(|entry| entry.expect("an entry").path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "seg"));
-    paths.sort();
     let mut buffer = vec![0; 256 << 10];
-    for path in paths {
+    for path in segment_files(log) {
         let mut file = File::open(path).expect("a segment").take(used);
         while let count @ 1.. = file.read(&mut buffer).expect("a read") {
             used -= count as u64;
         }
     }
     assert_eq!(used, 0);
+}
+
+/// The segments of the first shard under `directory`, oldest first.
+pub(super) fn segment_files(directory: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(directory.join("shard-0000")).expect("the shard");
+    let mut paths: Vec<_> = entries.map(|entry| entry.expect("an entry").path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "seg"));
+    paths.sort();
+    paths
 }
