@@ -3,14 +3,16 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fenced_writer::store::{Catalog, StoreError, Tables};
 use fenced_writer::{
-    EmbeddedStore, Error, FencedWriter, InputId, Key, Lanes, Receipt, Retention, Write, WriteLayer,
+    EmbeddedStore, Error, FencedWriter, InputId, Key, Lanes, PerKeyLayer, Receipt, Retention,
+    Write, WriteLayer,
 };
-use ferry_perkey::{BuildError, PerKeyLayer};
 use projected_writer::{Answer, ProjectedWriter, RecordTable, RowTable, ViewError, Views};
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tower::BoxError;
 
 use crate::account::{Row, step};
 use crate::{Line, Outcome, Summary};
@@ -45,13 +47,16 @@ pub struct Settings {
     /// How many postings may wait for their turn, half of them for one account. One more is
     /// refused at once. The default, 8192, is a fraction of a second's work.
     pub max_queued: usize,
+    /// How long a durable posting waits for the views before it is answered as only committed.
+    /// The default, 1 s, outlasts a slow sync on a busy disk.
+    pub view_patience: Duration,
     /// Which entries to remove in the background. By default none.
     pub retention: Option<Retention>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_queued: 8192, retention: None }
+        Self { max_queued: 8192, view_patience: Duration::from_secs(1), retention: None }
     }
 }
 
@@ -65,13 +70,14 @@ impl<St: Backend> Ledger<St> {
     ///
     /// # Errors
     ///
-    /// If `max_queued` is zero.
-    pub fn with_settings(store: St, settings: Settings) -> Result<Self, BuildError> {
+    /// Names a setting that is out of range.
+    pub fn with_settings(store: St, settings: Settings) -> Result<Self, BoxError> {
         let layer = PerKeyLayer::builder(Write::lane).max_queued(settings.max_queued).build()?;
         let balances = RecordTable::new(store.clone(), BALANCES, Summary::add);
         let statements = RowTable::new(store.clone(), STATEMENTS, Row::of);
         let views = Views::new().record(balances.clone()).rows(statements.clone());
-        let writer = ProjectedWriter::new(FencedWriter::new(store, step), views);
+        let writer = ProjectedWriter::builder(FencedWriter::new(store, step), views);
+        let writer = writer.patience(settings.view_patience).build()?;
         let lanes = WriteLayer::new(layer).layer(writer.clone());
 
         let stop = CancellationToken::new();

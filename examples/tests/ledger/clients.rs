@@ -86,7 +86,7 @@ fn a_bad_request_is_told_its_cause_and_books_nothing() {
 #[test]
 fn a_stalled_client_loses_its_connection() {
     let data = tempdir().unwrap();
-    let server = Server::start(data.path(), &["--client-timeout", "1s"]);
+    let server = Server::start(data.path(), &["--client-timeout", "2s"]);
     let whole = posting("alice", "k", 1);
     let [mut silent, mut in_head, mut in_body] = [0, 20, whole.len() - 1].map(|sent| {
         let mut connection = server.client.connect().unwrap();
@@ -106,7 +106,7 @@ fn a_stalled_client_loses_its_connection() {
 #[test]
 fn a_connection_too_many_is_told_to_come_back() {
     let data = tempdir().unwrap();
-    let server = Server::start(data.path(), &["--max-connections", "1", "--client-timeout", "1h"]);
+    let server = Server::start(data.path(), &["--max-connections", "1"]);
     let mut first = server.client.connect().unwrap();
     assert_eq!(first.exchange(&posting("alice", "a", 1)).unwrap().status, 201);
     let shed = server.client.post("alice", "b", 1);

@@ -71,7 +71,7 @@ fn nothing_acknowledged_is_lost_or_doubled_by_sigkill() {
 #[test]
 fn sigterm_answers_whatever_it_books_and_exits_cleanly() {
     let (data, books) = (tempdir().unwrap(), Books::new());
-    let server = Server::start(data.path(), &["--client-timeout", "1h"]);
+    let server = Server::start(data.path(), &[]);
     let _idle = server.client.connect().unwrap();
     load_until("TERM", &server, &books, 1);
     assert!(server.wait().success());

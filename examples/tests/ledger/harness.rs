@@ -12,6 +12,8 @@ use serde_json::Value;
 pub(crate) fn ledger() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ledger"));
     command.env_clear().env("LEDGER_LOG_LEVEL", "warn");
+    // So that a busy machine changes no answer.
+    command.env("LEDGER_VIEW_PATIENCE", "1h").env("LEDGER_CLIENT_TIMEOUT", "1h");
     command.envs(std::env::var_os("TMPDIR").map(|folder| ("TMPDIR", folder)));
     command
 }

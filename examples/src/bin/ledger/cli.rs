@@ -113,6 +113,12 @@ pub(crate) struct Serve {
     #[arg(value_parser = positive_duration)]
     client_timeout: Duration,
 
+    /// How long a durable posting waits for the views before it is answered 202
+    #[arg(long, env = "LEDGER_VIEW_PATIENCE", value_name = "TIME")]
+    #[arg(default_value = humantime::format_duration(Settings::default().view_patience).to_string())]
+    #[arg(value_parser = positive_duration)]
+    view_patience: Duration,
+
     /// With --data, about how much memory the store may use, in MiB [default: 384]
     #[arg(long, env = "LEDGER_MEMORY_MIB", value_name = "N", requires = "data")]
     memory_mib: Option<NonZeroU32>,
@@ -160,6 +166,7 @@ impl Serve {
     pub(crate) fn settings(&self) -> anyhow::Result<Settings> {
         let mut settings = Settings::default();
         settings.max_queued = self.max_queued.get() as usize;
+        settings.view_patience = self.view_patience;
         settings.retention = self.retention()?;
         Ok(settings)
     }

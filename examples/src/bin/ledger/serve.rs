@@ -34,7 +34,7 @@ async fn serve(
     limits: Limits,
 ) -> anyhow::Result<()> {
     let listener = listen(&options.listen).await?;
-    let ledger = Ledger::with_settings(store, settings)?;
+    let ledger = Ledger::with_settings(store, settings).map_err(anyhow::Error::from_boxed)?;
     let stop = CancellationToken::new();
     let signal = stop_requested()?;
 
