@@ -1,0 +1,16 @@
+//! The shipped stack as a fleet inside turmoil, judged by the history checker.
+//!
+//! ```text
+//! clients ─▶ nodes (lanes, writers) ─▶ store ◀─ sweeper
+//!                                   └▶ views ◀──┘
+//! ```
+
+mod account;
+mod fleet;
+mod hosts;
+mod nemesis;
+mod panics;
+mod remote;
+mod scenarios;
+mod wire;
+mod world;

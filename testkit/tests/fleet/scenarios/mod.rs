@@ -1,0 +1,5 @@
+//! The tests.
+
+mod guards;
+mod random;
+mod scripted;
