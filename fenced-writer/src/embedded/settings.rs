@@ -85,7 +85,7 @@ impl Builder {
         }
         Ok(Budget {
             shards: shards as u64,
-            generation: (memory / 4).min(usize::try_from(disk / 32).unwrap_or(usize::MAX)),
+            generation: (memory / 5).min(usize::try_from(disk / 32).unwrap_or(usize::MAX)),
             filter: memory / 6,
             summary_cache: memory / 14,
             index_cache: memory as u64 / 8,

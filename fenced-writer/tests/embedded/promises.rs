@@ -201,3 +201,25 @@ fn finding_pending_keys_does_not_read_the_settled_ones() {
         assert_eq!(machine.index.steps(), steps + 1);
     });
 }
+
+#[tokio::test]
+async fn what_the_index_could_not_hold_never_reaches_the_log() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = fenced_writer::EmbeddedStore::open(&directory).await.unwrap();
+    let (long, short) = (Key::from("a".repeat(70_000)), Key::from("b"));
+    append(&store, &short, 1, 8).await.unwrap();
+    let appends = store.stats().log_appends;
+    for refused in [
+        store.commit(commit_after(&long, &Default::default(), ["x"], 8)).await,
+        store.put(&long, &short, vec![new_row(0, 8)]).await.remove(0),
+        store.put(&short, &short, vec![new_row(1 << 63, 8)]).await.remove(0),
+        store.truncate(&short, &long, 1).await,
+        store.clear(&long).await,
+    ] {
+        assert!(matches!(permanent_cause(&refused.unwrap_err()), Error::Invalid(_)));
+    }
+    assert_eq!(store.stats().log_appends, appends);
+    store.materialise().await.unwrap();
+    assert_eq!(store.keys(Some(&long), 9).await.unwrap(), [short]);
+    store.close().await.unwrap();
+}

@@ -1,6 +1,7 @@
 //! Budgets, a full disk, and getting the space back.
 
 use fenced_writer::embedded::Error;
+use fenced_writer::embedded::sim::Crash;
 use fenced_writer::store::{Store, Tables};
 use fenced_writer::{EmbeddedStore, Key};
 
@@ -141,4 +142,23 @@ fn disk_memory_and_work_are_flat_over_ten_retention_windows() {
             assert!(sum(late) * 100 <= sum(early) * percent, "{windows:?}");
         }
     });
+}
+
+#[test]
+fn space_still_comes_back_after_a_crash_at_any_step_of_freeing_it() {
+    for step in 0..12 {
+        simulate(async {
+            let machine = Machine::new(step).with(|settings| settings.memory_bytes(64 << 20));
+            let store = machine.open().await;
+            append(&store, "a", 100, 1000).await.unwrap();
+            store.materialise().await.unwrap();
+            prune_all(&store, keep_last(1)).await;
+            machine.index.crash_at(machine.index.steps() + step, Crash::PowerLoss);
+            let _ = store.materialise().await;
+            machine.index.crash_at(u64::MAX, Crash::PowerLoss);
+            machine.crash(Crash::PowerLoss);
+            machine.open().await.materialise().await.unwrap();
+            assert!(machine.index.used_bytes() < 10_000, "at step {step}");
+        });
+    }
 }

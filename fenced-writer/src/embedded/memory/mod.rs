@@ -26,6 +26,9 @@ use super::settings::Budget;
 use crate::Key;
 use crate::store::{Registry, Table};
 
+/// More than a tree ever holds, and little enough to add up.
+const ANY_TREE_BYTES: u64 = 1 << 48;
+
 /// Three layers over the index, newest first: the active generation, the frozen one that the
 /// materialiser is working on, and caches of what the index holds.
 pub(super) struct Memory {
@@ -77,7 +80,7 @@ impl Memory {
                     self.epochs.insert(table.clone(), epoch);
                     self.active.cleared.insert(table, epoch);
                     // Nothing counts a whole table's size, so any tree may be all garbage.
-                    Tree::histories().for_each(|tree| self.active.garbage[tree.0] = u64::MAX);
+                    Tree::histories().for_each(|tree| self.active.garbage[tree.0] = ANY_TREE_BYTES);
                 }
                 Item::Registry(registry) => self.registry = registry,
             }

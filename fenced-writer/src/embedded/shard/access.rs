@@ -14,6 +14,7 @@ use crate::embedded::format::head::{Head, Shelf, ShelfName, Summary};
 use crate::embedded::format::keys::{HEADS, ItemKey, Tree};
 use crate::embedded::format::wire::{Input, Malformed};
 use crate::embedded::index::Index;
+use crate::limits::MAX_KEY_BYTES;
 use crate::store::StoreError;
 
 /// A group takes no further write once it is this long.
@@ -53,6 +54,16 @@ impl From<Malformed> for Halt {
     fn from(error: Malformed) -> Self {
         Self::Failed(Error::from(error).permanent())
     }
+}
+
+/// A name past the limit could reach the log and then be too long for the index, for ever.
+#[inline]
+pub(super) fn check_name(name: &Key) -> Result<(), StoreError> {
+    if name.len() <= MAX_KEY_BYTES {
+        return Ok(());
+    }
+    let flaw = format!("a key or table has {} bytes, and the limit is {MAX_KEY_BYTES}", name.len());
+    Err(Error::Invalid(flaw).permanent())
 }
 
 impl Shard {
@@ -156,6 +167,7 @@ impl Access<'_> {
         if let Some(head) = self.state.memory.head(key) {
             return Ok(look(head));
         }
+        check_name(key)?;
         if !self.state.memory.filter.may_contain(self.shard.secret.of_key(key)) {
             return Ok(look(&Head::default()));
         }
@@ -182,6 +194,7 @@ impl Access<'_> {
         if let Some(shelf) = self.state.memory.shelf(name) {
             return Ok(shelf);
         }
+        check_name(&name.table).and(check_name(&name.key))?;
         let fingerprint = self.shard.secret.of_shelf(&name.table, &name.key);
         if !self.state.memory.filter.may_contain(fingerprint) {
             return Ok(Shelf::default());

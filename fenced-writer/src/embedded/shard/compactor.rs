@@ -59,9 +59,9 @@ impl Shard {
             (garbage, is_worth_freeing(garbage, size, state.space.is_short))
         };
         if is_due {
-            // Before the merge, so that what an ingestion adds meanwhile still counts.
-            self.state.lock().index.garbage[tree.0] -= garbage;
             index.reclaim(tree)?;
+            // Only now, so that a checkpoint written meanwhile has an unfinished merge repeated.
+            self.state.lock().index.garbage[tree.0] -= garbage;
         } else if !index.tidy(tree)? {
             return Ok(false);
         }

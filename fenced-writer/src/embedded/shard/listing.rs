@@ -8,10 +8,14 @@ use crate::Key;
 use crate::embedded::format::head::Summary;
 use crate::embedded::format::keys::{HEADS, ItemKey, PENDING, Parts, Tree};
 use crate::embedded::format::wire::Input;
+use crate::limits::MAX_KEY_BYTES;
 use crate::store::{Registry, StoreError};
 
 /// How many keys of each layer are looked at while the lock is held.
 const STRIDE: usize = 512;
+
+/// Some keys, and the last key of the stretch that they are from unless it reaches the end.
+type Stretch = (Vec<(Key, Summary)>, Option<Key>);
 
 /// Which keys to list.
 #[derive(Clone, Debug)]
@@ -42,12 +46,8 @@ impl Shard {
 }
 
 impl Access<'_> {
-    /// The listed keys in the next stretch, and its last key unless it reaches the end.
-    fn stride(
-        &mut self,
-        listing: &Listing,
-        after: Option<&Key>,
-    ) -> Attempt<(Vec<(Key, Summary)>, Option<Key>)> {
+    /// The listed keys in the next stretch.
+    fn stride(&mut self, listing: &Listing, after: Option<&Key>) -> Attempt<Stretch> {
         let pending_under = match listing {
             Listing::Pending(registry) => Some(registry.generation),
             Listing::Existing => None,
@@ -64,6 +64,8 @@ impl Access<'_> {
         let kind = if pending_under == Some(self.state.index.listed) { PENDING } else { HEADS };
         let (candidates, reached) = self.with_index(|index| {
             let mut from = after.map_or(vec![kind], |key| ItemKey::new(kind, key).to_vec());
+            // No stored key is this long, so the rest of a longer `after` changes nothing.
+            from.truncate(MAX_KEY_BYTES + 2);
             from.extend(after.map(|_| 0));
             let mut stored = Vec::new();
             index.scan(Tree::HEADS, &from, &[kind + 1], &mut |key, value| {
@@ -85,12 +87,8 @@ impl Access<'_> {
     }
 }
 
-/// Joins the layers' keys as far as all of them reach, which it also returns unless that is the
-/// end. A key from memory gets a blank summary.
-fn merge(
-    mut keys: Vec<(Key, Summary)>,
-    changed: Vec<Vec<Key>>,
-) -> (Vec<(Key, Summary)>, Option<Key>) {
+/// Joins the layers' keys as far as all of them reach. A key from memory gets a blank summary.
+fn merge(mut keys: Vec<(Key, Summary)>, changed: Vec<Vec<Key>>) -> Stretch {
     let cut_short = changed.iter().filter_map(|layer| layer.get(STRIDE - 1));
     let reached = cut_short.chain(keys.get(STRIDE - 1).map(|(key, _)| key)).min().cloned();
     keys.extend(changed.into_iter().flatten().map(|key| (key, Summary::default())));

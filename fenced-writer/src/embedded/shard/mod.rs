@@ -11,6 +11,7 @@ mod group;
 mod ingest;
 mod listing;
 mod logs;
+mod lookup;
 mod materialiser;
 mod queue;
 mod recovery;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::access::{Access, Attempt, Halt};
+use super::access::{Access, Attempt, Halt, check_name};
 use super::group::Group;
 use super::logs::PAGE_ITEMS;
 use super::queue::{self, Write};
 use super::space::Need;
 use super::{Shard, Ticket};
 use crate::Key;
+use crate::embedded::error::Error;
 use crate::embedded::format::hash::Place;
 use crate::embedded::format::head::{Cell, Shelf, ShelfName};
 use crate::embedded::format::item::{self, Freed};
@@ -121,6 +122,7 @@ impl Shard {
     }
 
     pub(crate) async fn clear(self: &Arc<Self>, table: &Table) -> Result<(), StoreError> {
+        check_name(table)?;
         let table = table.clone();
         let staged = self.run(move |at| {
             at.await_groups(|group| group.is_sweeping)?;
@@ -197,11 +199,15 @@ impl Access<'_> {
         mut shelf: Shelf,
         puts: impl Iterator<Item = &'p Put> + Clone,
     ) -> Attempt<&Ticket> {
+        if puts.clone().any(|put| put.row.index.max(put.row.fence.length) > i64::MAX as u64) {
+            let flaw = "a row's index and fence must be below 2^63".into();
+            return Err(Error::Invalid(flaw).permanent().into());
+        }
         let bytes: usize = puts.clone().map(weight).sum();
         self.admit(Need::Rows, name.table.len() + name.key.len() + bytes)?;
         for put in puts.clone() {
-            if put.row.index.saturating_add(1) >= shelf.end {
-                (shelf.end, shelf.last) = (put.row.index.saturating_add(1), put.row.fence);
+            if put.row.index + 1 >= shelf.end {
+                (shelf.end, shelf.last) = (put.row.index + 1, put.row.fence);
             }
             shelf.bytes += if put.expected.is_none() { weight(put) as u64 } else { 0 };
         }
