@@ -30,7 +30,7 @@ struct Args {
     #[arg(long)]
     verbose: bool,
     /// Write the figures into this page, and its chart beside it.
-    #[arg(long, value_name = "PAGE", conflicts_with_all = ["alone", "rounds", "window"])]
+    #[arg(long, value_name = "PAGE", conflicts_with = "alone")]
     publish: Option<PathBuf>,
 }
 
