@@ -44,6 +44,9 @@ impl Default for Builder {
 impl Builder {
     /// How many shards the log has, from 1 to 1024. Without this a new log has one, and an
     /// existing log has what it was made with. Another number than that is refused.
+    ///
+    /// Each takes a thread and up to ten file descriptors, so over 100 need more than the usual
+    /// `ulimit -n` of 1024.
     pub fn shards(mut self, shards: usize) -> Self {
         self.shards = Some(shards);
         self

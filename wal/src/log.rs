@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::executor::Executor;
+use crate::moves::FENCED_PATIENCE;
 use crate::recovery::{self, Root};
 use crate::shard::Shared;
 use crate::ticket::{Answer, Ticket, Wait};
@@ -13,7 +14,8 @@ use crate::{Builder, Result, Shard};
 ///
 /// It stays open until [`close`](Self::close), or until the last [`Log`], [`Shard`],
 /// [`Reader`](crate::Reader) and [`Cursor`](crate::Cursor) is dropped. On a disk that blocks, that
-/// last drop waits for the close, so the directory can be opened again at once.
+/// last drop waits for the close, so the directory can be opened again at once, unless a shard is
+/// at a [`Target`](crate::Target).
 #[derive(Clone, Debug)]
 pub struct Log {
     shards: Arc<[Shard]>,
@@ -112,8 +114,8 @@ impl Owner {
                 let mut outcome = Ok(0);
                 for (closed, shard) in shards {
                     outcome = outcome.and(closed.await);
-                    // A move may still have its target locked.
-                    drop(shard.mover.lock().await);
+                    // A move may still have its target locked, or be stuck on it.
+                    drop(tokio::time::timeout(FENCED_PATIENCE, shard.mover.lock()).await);
                 }
                 root.folder.unlock().await;
                 answer.give(outcome);
@@ -127,7 +129,9 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         let closed = self.close();
-        if self.executor.may_block_here() {
+        // A target's calls may need the very thread that would wait for them.
+        let is_local = self.shards.iter().all(|shard| !shard.state.lock().uses_target());
+        if self.executor.may_block_here() && is_local {
             // Whoever wants to hear of a failure calls `close`.
             let _ = pollster::block_on(closed);
         }

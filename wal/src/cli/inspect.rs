@@ -6,7 +6,7 @@ use super::Outcome;
 use crate::read::scan::Scanner;
 use crate::recovery::{Located, Root, Survey};
 use crate::shard::State;
-use crate::{Access, Batch, Log, Result, Role, Status};
+use crate::{Access, Batch, Error, Log, Result, Role, Status};
 
 /// The shard as an opening would find it, and how much of that is known to be synced.
 async fn examine(root: &Root, shard: u32, depth: u64) -> Result<(State, u64)> {
@@ -14,6 +14,14 @@ async fn examine(root: &Root, shard: u32, depth: u64) -> Result<(State, u64)> {
     let Survey { segments, end, synced, .. } = Survey::take(&folder, &stored, depth).await?;
     stored.synced = end;
     Ok((State::new(folder, home, stored, segments, Log::builder().settings), synced.offset))
+}
+
+/// The part of a damaged shard that can still be printed.
+async fn before_damage(root: &Root, shard: u32) -> Result<State> {
+    let Located { folder, home, mut stored, .. } = Located::find(root, shard).await?;
+    let (Survey { segments, end, .. }, _) = super::repair::sound_prefix(&folder, &stored).await?;
+    stored.synced = end;
+    Ok(State::new(folder, home, stored, segments, Log::builder().settings))
 }
 
 /// Reports on every shard, going on past those that fail.
@@ -79,12 +87,22 @@ pub(super) async fn dump(
     limit: Option<u64>,
     out: &mut impl Write,
 ) -> Outcome {
-    let (state, synced) = examine(root, shard, 0).await?;
+    let (state, synced, damage) = match examine(root, shard, 0).await {
+        Ok((state, synced)) => (state, synced, Ok(())),
+        Err(damage @ Error::Damaged(_)) => {
+            (before_damage(root, shard).await?, u64::MAX, Err(damage))
+        }
+        Err(error) => return Err(error.into()),
+    };
     let identity = crate::format::Identity { log: root.id, shard };
     let mut next = from.unwrap_or(state.first);
     let end = next.saturating_add(limit.unwrap_or(u64::MAX));
     let mut hint = None;
-    while let Some(extent) = state.locate(next, hint)?.filter(|_| next < end) {
+    while let Some(extent) = state
+        .locate(next, hint)
+        .map_err(|it| damage.clone().err().unwrap_or(it))?
+        .filter(|_| next < end)
+    {
         let (start, mut buffer) = (extent.start, Vec::new());
         let mut scanner =
             Scanner::open(&extent.folder, identity, start.segment, Access::Read).await?;
@@ -99,5 +117,5 @@ pub(super) async fn dump(
     if next > synced {
         eprintln!("ferry-wal: records from {synced} on may not be durable until the log is opened");
     }
-    Ok(())
+    Ok(damage?)
 }

@@ -1,5 +1,6 @@
 //! The `ferry-wal` command. It is here, and not in its binary, to keep recovery's parts private.
 
+mod homes;
 mod inspect;
 mod repair;
 
@@ -62,6 +63,31 @@ enum Command {
         #[arg(long)]
         apply: bool,
     },
+    /// Tell the log where a moved shard is now, after its directory was renamed or remounted.
+    Relocate {
+        /// The log's directory.
+        log: PathBuf,
+        /// Which shard.
+        #[arg(long, default_value_t = 0)]
+        shard: u32,
+        /// The directory that holds the shard's own.
+        #[arg(long)]
+        at: PathBuf,
+    },
+    /// Replace a shard whose directory or state is lost with an empty one. Needs --apply.
+    Reset {
+        /// The log's directory.
+        log: PathBuf,
+        /// Which shard.
+        #[arg(long, default_value_t = 0)]
+        shard: u32,
+        /// The offset of its next record. Choose one above any that it gave out.
+        #[arg(long, value_parser = clap::value_parser!(u64).range(..1 << 63))]
+        next: u64,
+        /// Give up its records and cursors. Segments that are left are kept as `.cut` files.
+        #[arg(long)]
+        apply: bool,
+    },
     /// Move a shard to another directory, or resume or abandon such a move.
     Move {
         /// The log's directory.
@@ -105,6 +131,12 @@ async fn run(command: Command, out: &mut impl Write) -> Outcome {
         }
         Command::Repair { log, keep, apply } => {
             repair::run(&lock(&log, 0).await?, keep, apply, out).await
+        }
+        Command::Relocate { log, shard, at } => {
+            homes::relocate(&lock(&log, shard).await?, shard, &at).await
+        }
+        Command::Reset { log, shard, next, apply } => {
+            homes::reset(&lock(&log, shard).await?, shard, next, apply).await
         }
         Command::Move { log, shard, to, .. } => {
             // Opening would make a log where there is none.

@@ -31,9 +31,19 @@ struct Plan {
 }
 
 pub(super) async fn run(root: &Root, keep: Keep, apply: bool, out: &mut impl Write) -> Outcome {
-    let mut planned = Vec::new();
+    let (mut planned, mut beyond_repair) = (Vec::new(), 0);
     for shard in 0..root.shards {
-        let located = Located::find(root, shard).await?;
+        let located = match Located::find(root, shard).await {
+            Err(Error::Damaged(damage)) => {
+                writeln!(
+                    out,
+                    "shard {shard}: {damage}\n  no cut helps: see `relocate` and `reset`"
+                )?;
+                beyond_repair += 1;
+                continue;
+            }
+            located => located?,
+        };
         let Located { folder, stored, .. } = &located;
         match Survey::take(folder, stored, u64::MAX).await {
             Ok(_) => writeln!(out, "shard {shard}: sound")?,
@@ -56,7 +66,11 @@ pub(super) async fn run(root: &Root, keep: Keep, apply: bool, out: &mut impl Wri
         carry_out(&located, plan).await?;
         writeln!(out, "cut; the bytes are kept in {}", located.folder.path_of("*.cut").display())?;
     }
-    Ok(())
+    if beyond_repair > 0 {
+        Err(format!("{beyond_repair} shards were not repaired").into())
+    } else {
+        Ok(())
+    }
 }
 
 fn describe(plan: &Plan, stored: &ShardState, out: &mut impl Write) -> Outcome {
@@ -89,7 +103,7 @@ async fn first_offset(folder: &Folder, stored: &ShardState, number: u64) -> Resu
     Ok(scanner.header(0).await?.map(|header| header.first))
 }
 
-async fn segment_files(folder: &Folder) -> Result<Vec<u64>> {
+pub(super) async fn segment_files(folder: &Folder) -> Result<Vec<u64>> {
     Ok(folder.list().await?.iter().filter_map(|name| segment_number(name)).collect())
 }
 
@@ -98,7 +112,7 @@ async fn keep_older(folder: &Folder, stored: &ShardState) -> Result<Plan> {
     let mut written = stored.synced.offset;
     for number in segment_files(folder).await?.into_iter().filter(|it| *it >= kept.end.segment) {
         let Some(mut scanner) = open(folder, stored, number).await? else { continue };
-        let search = scanner.search(0, |header| {
+        let search = scanner.search(0, |_, header| {
             life = life.max(header.life);
             if header.life >= stored.life {
                 written = written.max(header.first + u64::from(header.count));
@@ -119,9 +133,9 @@ async fn keep_older(folder: &Folder, stored: &ShardState) -> Result<Plan> {
 }
 
 /// The frames from the oldest segment's start to the first flaw, and the last one's life.
-async fn sound_prefix(folder: &Folder, stored: &ShardState) -> Result<(Survey, u32)> {
+pub(super) async fn sound_prefix(folder: &Folder, stored: &ShardState) -> Result<(Survey, u32)> {
     let first = first_offset(folder, stored, stored.live.start).await?;
-    let offset = first.unwrap_or(stored.first).min(stored.first);
+    let offset = first.unwrap_or(0).min(stored.first);
     let mut end = Point { segment: stored.live.start, position: 0, offset };
     let (mut segments, mut life, mut buffer) = (Segments::new(end.segment), 0, Vec::new());
     for number in stored.live.clone() {
@@ -129,12 +143,16 @@ async fn sound_prefix(folder: &Folder, stored: &ShardState) -> Result<(Survey, u
         let size = scanner.file.size().await?;
         segments.push(Segment::new(size));
         let mut at = Point { segment: number, position: 0, offset: end.offset };
-        let limit = Limit { position: size, offset: u64::MAX, life: None };
+        let limit = Limit { position: size, offset: u64::MAX, life: None, retained: stored.first };
         'segment: loop {
             let run = match scanner.read(at, limit, &mut buffer).await {
                 Err(Error::Damaged(_)) => break,
                 run => run?,
             };
+            if run.frames.is_empty() {
+                segments.mark(at);
+                (at, end) = (run.end, run.end);
+            }
             for (start, header) in run.frames {
                 // What an earlier life left past its end.
                 if header.life < life || (start >= stored.synced && header.life < stored.life) {

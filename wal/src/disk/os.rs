@@ -8,6 +8,9 @@ use async_trait::async_trait;
 
 use super::{Access, Directory, Disk, File};
 
+const READ_ONLY: [io::ErrorKind; 2] =
+    [io::ErrorKind::PermissionDenied, io::ErrorKind::ReadOnlyFilesystem];
+
 /// The operating system's file system: the default [`Disk`]. Its calls block.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct OsDisk;
@@ -24,10 +27,17 @@ impl Disk for OsDisk {
         if create {
             create_durably(&path)?;
         }
-        let lock = options(Access::Create).open(path.join("lock"))?;
-        lock.try_lock()?;
+        // The directory's lock cannot be deleted, and the file's reaches the other hosts of a share.
         let entries = cfg!(unix).then(|| fs::File::open(&path)).transpose()?;
-        Ok(Box::new(OsDirectory { path, lock, entries }))
+        let mut directory = OsDirectory { path, lock: None, entries };
+        directory.entries.iter().try_for_each(fs::File::try_lock)?;
+        directory.lock = match options(Access::Create).open(directory.path.join("lock")) {
+            // One who may only read, such as `ferry-wal verify` on a snapshot.
+            Err(error) if cfg!(unix) && READ_ONLY.contains(&error.kind()) => None,
+            lock => Some(lock?),
+        };
+        directory.lock.iter().try_for_each(fs::File::try_lock)?;
+        Ok(Box::new(directory))
     }
 }
 
@@ -55,7 +65,7 @@ fn options(access: Access) -> OpenOptions {
 #[derive(Debug)]
 struct OsDirectory {
     path: PathBuf,
-    lock: fs::File,
+    lock: Option<fs::File>,
     /// Windows cannot sync a directory; NTFS journals its entries.
     entries: Option<fs::File>,
 }
@@ -88,15 +98,21 @@ impl Directory for OsDirectory {
     }
 
     async fn unlock(&self) {
+        self.release();
+    }
+}
+
+impl OsDirectory {
+    fn release(&self) {
         // If this fails, closing the descriptor releases the lock a little later.
-        let _ = self.lock.unlock();
+        self.lock.iter().chain(&self.entries).for_each(|file| _ = file.unlock());
     }
 }
 
 impl Drop for OsDirectory {
-    /// A child process that is being spawned shares the descriptor, so closing it is not enough.
+    /// A child process that is being spawned shares the descriptors, so closing them is not enough.
     fn drop(&mut self) {
-        let _ = self.lock.unlock();
+        self.release();
     }
 }
 

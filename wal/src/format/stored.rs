@@ -114,12 +114,14 @@ pub(crate) struct ShardState {
     /// Where the shard is going or has gone, if the fence says so.
     pub(crate) destination: Address,
     pub(crate) cursors: Cursors,
+    /// For a home outside the log's directory, the path of that directory.
+    pub(crate) owner: String,
 }
 
 impl ShardState {
     /// The most that this state can grow to without a new cursor.
     pub(crate) fn reserved_bytes(&self) -> usize {
-        self.encode().len() + MAX_ADDRESS_BYTES
+        self.encode().len() + 2 * MAX_ADDRESS_BYTES
     }
 }
 
@@ -154,6 +156,9 @@ impl Stored for ShardState {
             out.put_u64_le(position);
             put_text(&mut out, name);
         }
+        if !self.owner.is_empty() {
+            put_text(&mut out, &self.owner);
+        }
         out
     }
 
@@ -175,11 +180,15 @@ impl Stored for ShardState {
             fence: Fence { stay: take_u64(rest)?, stage: take_one_of(rest, &stages)? },
             destination: take_address(rest)?,
             cursors: Cursors::default(),
+            owner: String::new(),
         };
         for _ in 0..rest.try_get_u32_le().ok()? {
             let roles = [Role::Consumer, Role::Materialiser, Role::StableFrontier];
             let (role, position) = (take_one_of(rest, &roles)?, take_u64(rest)?);
             state.cursors.register(&take_text(rest)?, role, position);
+        }
+        if !rest.is_empty() {
+            state.owner = take_text(rest)?;
         }
         let Self { live, synced, .. } = &state;
         let in_live = live.contains(&synced.segment)

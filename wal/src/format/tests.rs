@@ -85,7 +85,8 @@ fn fuzz_frames() {
     let (mut sound, mut refused) = (0, 0);
     seeds::for_each(5000, |seed| {
         let (disk, file) = (SimDisk::new(seed), forge(&mut Rng::with_seed(seed)));
-        let limit = Limit { position: file.len() as u64, offset: u64::MAX, life: None };
+        let limit =
+            Limit { position: file.len() as u64, offset: u64::MAX, life: None, retained: 0 };
         disk.tamper(format!("shard/{}", segment_name(0)), Some(file));
         runtime.block_on(async {
             let folder = Folder::lock(&disk, "shard".as_ref(), false).await.unwrap();

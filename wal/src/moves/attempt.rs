@@ -11,9 +11,9 @@ use tokio::time::{sleep, timeout};
 use super::Place;
 use super::arrival::{Arrival, Home};
 use super::copier::Copier;
-use crate::cores::fence::Stage;
+use crate::cores::fence::{Fence, Stage};
 use crate::disk::Folder;
-use crate::format::stored::Address;
+use crate::format::stored::{Address, ShardState};
 use crate::recovery::Root;
 use crate::shard::{Duty, Keeper, Shared, State};
 use crate::{Error, Result};
@@ -21,7 +21,7 @@ use crate::{Error, Result};
 /// How long one step, of about 1 MiB, may take.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The same while appends wait at the fence.
-const FENCED_PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const FENCED_PATIENCE: Duration = Duration::from_secs(5);
 const SWITCH_RETRY: Duration = Duration::from_millis(100);
 
 pub(super) struct Attempt {
@@ -57,26 +57,32 @@ impl Attempt {
         let mut copier = self.prepare().await?;
         copier.catch_up().await?;
 
-        // From here no cursor is saved and no segment added, until there is a home for them again.
-        let mut keeper = self.shared.keeper.lock().await;
-        copier.round(false).await?;
+        // From here no cursor is confirmed, until there is a home for it again.
         self.advance(|state| state.fence.raise(self.stay))?;
+        self.shared.executor.spawn(watch_fence(self.shared.clone(), self.stay));
         let quiet = |state: &State| (state.admission.admitted_bytes() == 0).then_some(Ok(()));
         self.call(self.shared.until(quiet)).await?;
         copier.round(false).await?;
-        let source = self.shared.state.lock().stored(self.shared.identity);
+        let mut source = ShardState::default();
+        self.advance(|state| {
+            source = state.stored(self.shared.identity);
+            state.fence == Fence { stay: self.stay, stage: Stage::Fenced }
+        })?;
+        source.owner = self.root.claim_on(&self.address)?;
         self.call(copier.target.complete(source)).await?;
 
+        let mut keeper = self.shared.keeper.lock().await;
         self.advance(|state| state.fence.leave(self.stay))?;
         keeper.save(&self.shared, 0).await?;
         let switched = self.switch(copier.target).await;
         // Before the keeper is let go.
         let Home { folder, twin, stored, segments } =
             switched.map_err(|it| self.shared.stop(it))?;
-        let fence = stored.fence;
+        let (fence, owner) = (stored.fence, stored.owner.clone());
         let old = std::mem::replace(&mut *keeper, Keeper::new(folder.clone(), twin, stored));
         self.shared.update(|state| {
             state.segments.rehome(segments);
+            state.owner = owner;
             (state.folder, state.home, state.fence) = (folder, self.address.clone(), fence);
             state.fence_lowered();
         });
@@ -167,6 +173,23 @@ impl Attempt {
     }
 }
 
+/// Lowers the fence if the copying stalls. A call that blocks its thread cannot time itself out.
+async fn watch_fence(shared: Arc<Shared>, stay: u64) {
+    let is_down =
+        |state: &State| state.fence.stage != Stage::Fenced || state.check_writable().is_err();
+    loop {
+        let copied = shared.state.lock().copied;
+        if timeout(FENCED_PATIENCE, shared.until(|it| is_down(it).then_some(()))).await.is_ok() {
+            return;
+        }
+        shared.update(|state| {
+            if state.copied == copied && state.fence.lower(stay) {
+                state.fence_lowered();
+            }
+        });
+    }
+}
+
 fn abandoned() -> Error {
-    Error::NotMoved("the move was abandoned".into())
+    Error::NotMoved("the move was abandoned, or its target stalled".into())
 }

@@ -66,7 +66,7 @@ impl<'a> Copier<'a> {
         while *at < end {
             let (folder, limit) = {
                 let state = shared.state.lock();
-                (state.folder.clone(), state.segments.limit(at.segment, end))
+                (state.folder.clone(), state.limit(at.segment, end))
             };
             if at.offset >= limit.offset {
                 *at = at.next_segment();

@@ -19,6 +19,7 @@ use crate::format::{segment_name, segment_number};
 use crate::shard::State;
 use crate::{Error, Result, Shard, executor};
 use attempt::Attempt;
+pub(crate) use attempt::FENCED_PATIENCE;
 
 impl Shard {
     /// Moves the shard, while it is in use, to a subdirectory of `directory`. Appends wait only for
@@ -58,6 +59,7 @@ impl Shard {
 
     fn start_move(&self, to: Result<(Place, Address)>) -> impl Future<Output = Result<()>> + use<> {
         let job = to.and_then(|(place, address)| {
+            self.owner.root.claim_on(&address)?;
             let begun = self.shared.update(|state| state.begin_move(&address))?;
             let (shared, root) = (self.shared.clone(), self.owner.root.clone());
             Ok(begun.map(|(stay, is_new)| {
@@ -95,6 +97,10 @@ impl Shard {
 }
 
 impl State {
+    pub(crate) fn uses_target(&self) -> bool {
+        [&self.home, &self.destination].iter().any(|it| matches!(it, Address::Target(_)))
+    }
+
     /// The move's stay and whether it is new, or `None` if the shard is there already.
     fn begin_move(&mut self, to: &Address) -> Result<Option<(u64, bool)>> {
         self.check_writable()?;

@@ -25,6 +25,8 @@ pub(crate) struct Limit {
     pub(crate) offset: u64,
     /// The only life whose frames count, past what is known to be durable.
     pub(crate) life: Option<u32>,
+    /// The first retained offset. A flaw wholly below it harms nobody, and is stepped over.
+    pub(crate) retained: u64,
 }
 
 /// Sound frames that follow one another. The buffer holds their bytes from its start.
@@ -85,8 +87,41 @@ impl Scanner {
         }
     }
 
-    /// Reads at least one frame at `start`, or fails with [`Error::Damaged`].
+    /// Reads at least one frame at `start`, or a flaw among trimmed records as a run of none. Fails
+    /// with [`Error::Damaged`] at any other flaw.
     pub(crate) async fn read(
+        &mut self,
+        start: Point,
+        limit: Limit,
+        buffer: &mut Vec<u8>,
+    ) -> Result<Run> {
+        match self.read_frames(start, limit, buffer).await {
+            Err(Error::Damaged(damage)) if start.offset < limit.retained => {
+                let Some(end) = self.past_flaw(start, limit).await? else {
+                    let first_lost = Point { offset: limit.retained, ..start };
+                    return Err(self.damage(first_lost, damage.reason));
+                };
+                let run = Run { start, frames: Vec::new(), end };
+                *buffer = vec![0; run.bytes()];
+                Ok(run)
+            }
+            read => read,
+        }
+    }
+
+    /// Where reading can go on without missing a retained record.
+    async fn past_flaw(&mut self, flaw: Point, limit: Limit) -> Result<Option<Point>> {
+        let mut next = Point { position: limit.position, offset: limit.offset, ..flaw };
+        let search = self.search(flaw.position, |position, header| {
+            if position > flaw.position && header.first > flaw.offset {
+                next = next.min(Point { position, offset: header.first, ..flaw });
+            }
+        });
+        search.await?;
+        Ok((next.offset <= limit.retained && next.position > flaw.position).then_some(next))
+    }
+
+    async fn read_frames(
         &mut self,
         start: Point,
         limit: Limit,
@@ -147,7 +182,7 @@ impl Scanner {
     pub(crate) async fn search(
         &mut self,
         mut position: u64,
-        mut visit: impl FnMut(Header),
+        mut visit: impl FnMut(u64, Header),
     ) -> Result<()> {
         let size = self.file.size().await?;
         let stride = size.saturating_sub(position).min(RUN_BYTES as u64) as usize;
@@ -157,7 +192,7 @@ impl Scanner {
             for skip in (0..got.min(stride)).step_by(ALIGNMENT) {
                 let at = self.point(position + skip as u64);
                 if let Some(header) = Header::decode(&buffer[skip..got], self.identity, at) {
-                    visit(header);
+                    visit(at.position, header);
                 }
             }
             position += stride as u64;

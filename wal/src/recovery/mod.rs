@@ -54,7 +54,11 @@ pub(crate) async fn recover(root: &Root, settings: &Settings) -> Result<Vec<Reco
 impl Located {
     /// Goes where the manifest says, and on from each home that the shard has left.
     pub(crate) async fn find(root: &Root, shard: u32) -> Result<Self> {
-        let (mut stay, mut home) = root.home_of(shard).await;
+        Self::find_from(root, shard, root.home_of(shard).await).await
+    }
+
+    pub(crate) async fn find_from(root: &Root, shard: u32, start: (u64, Address)) -> Result<Self> {
+        let (mut stay, mut home) = start;
         let (mut left, mut handed_over) = (Vec::new(), None);
         loop {
             let folder = match root.place(&home)?.lock(shard, false).await {
@@ -81,7 +85,10 @@ impl Located {
                     handed_over = Some(stored.synced);
                     left.push((folder, found));
                 }
-                _ => return Ok(Self { folder, home, stored, found, left }),
+                _ => {
+                    stored.owner = root.take_over(&home, &stored.owner).await?;
+                    return Ok(Self { folder, home, stored, found, left });
+                }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The log's own directory: its lock, and the manifest that says where each shard is.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
@@ -77,6 +77,7 @@ impl Root {
         let on_disk = |path| Ok(Place::Directory(self.disk.clone(), path));
         match address {
             Address::Inside => on_disk(self.path.clone()),
+            Address::Directory(path) if self.disk.blocks() => on_disk(self.path.join(path)),
             Address::Directory(path) => on_disk(path.into()),
             Address::Target(name) => {
                 let target = self.targets.iter().find(|target| target.name() == name);
@@ -87,24 +88,76 @@ impl Root {
         }
     }
 
+    /// What a home at `address` records as its owner; nothing if it is under this directory.
+    pub(crate) fn claim_on(&self, address: &Address) -> Result<String> {
+        match address {
+            Address::Inside => Ok(String::new()),
+            Address::Directory(path) if self.disk.blocks() && Path::new(path).is_relative() => {
+                Ok(String::new())
+            }
+            _ => storable(&self.path),
+        }
+    }
+
+    /// The same for a home that `owner` has claimed. A log that was renamed keeps its shards, but a
+    /// copy of its directory must not write to the original's.
+    pub(crate) async fn take_over(&self, home: &Address, owner: &str) -> Result<String> {
+        let claim = self.claim_on(home)?;
+        if claim.is_empty() || owner.is_empty() || claim == owner {
+            return Ok(claim);
+        }
+        let is_owned = match Folder::lock(&*self.disk, owner.as_ref(), false).await {
+            Err(error) if error.is_not_found() => false,
+            Err(Error::Locked(_)) => true,
+            other => Manifest::find(&other?).await?.is_some_and(|(it, _)| it.id == self.id),
+        };
+        if is_owned {
+            return Err(Error::Invalid(format!(
+                "the shard in {home} belongs to the log in {owner}, of which {claim} is a copy"
+            )));
+        }
+        Ok(claim)
+    }
+
     /// The address by which a later opening will find `directory`.
     pub(crate) fn address_of(&self, directory: &Path) -> Result<Address> {
         let path = resolve(&*self.disk, directory)?;
-        match path.to_str().filter(|text| text.len() <= MAX_ADDRESS_BYTES) {
-            _ if path == self.path => Ok(Address::Inside),
-            Some(text) => Ok(Address::Directory(text.into())),
-            None => Err(Error::Invalid(format!(
-                "{} is not UTF-8 of at most {MAX_ADDRESS_BYTES} bytes",
-                path.display()
-            ))),
+        // Relative if it is under the log's directory, so that the two can be renamed together.
+        let within = path.strip_prefix(&self.path).ok().filter(|_| self.disk.blocks());
+        if path == self.path {
+            return Ok(Address::Inside);
         }
+        storable(within.unwrap_or(&path)).map(Address::Directory)
     }
 }
 
-/// One spelling for each directory, whatever the working directory becomes.
+fn storable(path: &Path) -> Result<String> {
+    let text = path.to_str().filter(|text| text.len() <= MAX_ADDRESS_BYTES);
+    text.map(Into::into).ok_or_else(|| {
+        let path = path.display();
+        Error::Invalid(format!("{path} is not UTF-8 of at most {MAX_ADDRESS_BYTES} bytes"))
+    })
+}
+
+/// One spelling for each directory, which depends on no working directory or link, though the
+/// directory may not exist yet.
 fn resolve(disk: &dyn Disk, path: &Path) -> Result<PathBuf> {
-    let absolute = if disk.blocks() { std::path::absolute(path) } else { Ok(path.into()) };
-    Ok(absolute.map_err(|cause| Error::io("resolve", path, cause))?.components().collect())
+    if !disk.blocks() {
+        return Ok(path.components().collect());
+    }
+    let absolute = std::path::absolute(path).map_err(|cause| Error::io("resolve", path, cause))?;
+    let mut resolved = PathBuf::new();
+    for component in absolute.components() {
+        match component {
+            Component::ParentDir => _ = resolved.pop(),
+            Component::Normal(name) => {
+                resolved.push(name);
+                resolved = resolved.canonicalize().unwrap_or(resolved);
+            }
+            root => resolved.push(root),
+        }
+    }
+    Ok(resolved)
 }
 
 /// Without a manifest, anything that looks like a shard is someone's data.

@@ -64,7 +64,15 @@ impl Surveyor<'_> {
                 let damaged = |reason| Error::damaged(scanner.file.path().into(), reason);
                 let unreadable = damaged("the first frame's header fails its checksum");
                 let misplaced = damaged("the first frame is out of sequence");
-                let first = scanner.header(0).await?.ok_or(unreadable)?.first;
+                let first = match scanner.header(0).await? {
+                    Some(header) => {
+                        self.survey.segments.bound_last(header.end(Point::default()).position);
+                        header.first
+                    }
+                    // The flaw may lie among trimmed records, which reading them will show.
+                    None if number == live.start && self.stored.first > 0 => 0,
+                    None => return Err(unreadable),
+                };
                 if !allowed.contains(&first) || first >= synced.offset {
                     return Err(misplaced);
                 }
@@ -96,11 +104,13 @@ impl Surveyor<'_> {
         let mut at = self.survey.segments.newest(synced.segment, depth).unwrap_or(synced);
         while at < synced {
             let limit = self.survey.segments.limit(at.segment, synced);
+            let limit = Limit { retained: self.stored.first, ..limit };
             let mut scanner = self.open(at.segment).await?;
             while at.offset < limit.offset {
                 self.survey.segments.mark(at);
                 at = scanner.read(at, limit, &mut self.buffer).await?.end;
             }
+            self.survey.segments.seal(at);
             if at.segment < synced.segment {
                 at = at.next_segment();
             } else if at != synced {
@@ -115,7 +125,8 @@ impl Surveyor<'_> {
         let mut at = self.survey.end;
         let mut unsynced = VecDeque::from([at]);
         while let Some(position) = self.survey.segments.get(at.segment).map(|it| it.size) {
-            let limit = Limit { position, offset: u64::MAX, life: Some(self.stored.life) };
+            let limit =
+                Limit { position, offset: u64::MAX, life: Some(self.stored.life), retained: 0 };
             let mut scanner = self.open(at.segment).await?;
             loop {
                 let run = match scanner.read(at, limit, &mut self.buffer).await {
@@ -132,6 +143,7 @@ impl Surveyor<'_> {
                 at = run.end;
                 self.survey.end = at;
             }
+            self.survey.segments.seal(at);
             if at.position == 0 {
                 break;
             }
@@ -149,7 +161,7 @@ impl Surveyor<'_> {
             let from = if number == end.segment { end.position } else { 0 };
             let (mut frames, mut life) = (0, 0);
             let mut scanner = self.open(number).await?;
-            let search = scanner.search(from, |header| {
+            let search = scanner.search(from, |_, header| {
                 life = life.max(header.life);
                 if header.life == self.stored.life {
                     synced = synced.max(header.synced);

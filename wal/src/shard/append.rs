@@ -111,6 +111,7 @@ impl State {
         let room = self.segments.room(before.segment);
         let placement = self.allocator.place(size, count, room)?;
         if let Placement::Opens(start) = placement {
+            self.segments.seal(before);
             self.segments.mark(start);
         }
         // The keeper gets the next segment ready when this one is begun or half full.

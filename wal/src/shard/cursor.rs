@@ -103,9 +103,13 @@ async fn register(shared: Arc<Shared>, name: Arc<str>, role: Role) -> Result<()>
     }
     // Space first: a state that outgrew its file on a full disk could record no acknowledgement.
     keeper.twin.reserve(grown.reserved_bytes()).await?;
-    let is_saved = shared.update(|state| {
+    let saved = shared.update(|state| {
         state.cursors.register(&name, role, state.first);
-        !is_new && state.cursors == keeper.saved.cursors
+        (is_new || state.cursors != keeper.saved.cursors).then(|| state.request_save())
     });
-    if is_saved { Ok(()) } else { keeper.save(&shared, 0).await }
+    drop(keeper);
+    match saved {
+        Some(saved) => saved.await.map(drop),
+        None => Ok(()),
+    }
 }

@@ -9,13 +9,17 @@ use super::Shared;
 use super::shared::Duty;
 use super::space::Space;
 use super::state::Phase;
+
 use crate::disk::Folder;
 use crate::format::stored::{ShardState, Stored};
 use crate::format::twin::Twin;
+use crate::ticket::Answer;
 use crate::{Error, Result};
 
 /// After this long without a flush, the watermark is recorded, since no later frame has done so.
 const IDLE: Duration = Duration::from_millis(200);
+/// Under load it is recorded this often, for a file that is cut short loses its later frames too.
+const RECORD_EVERY: Duration = Duration::from_secs(1);
 /// After this long, memory and files kept for speed are given back.
 const DORMANT: Duration = Duration::from_secs(10);
 
@@ -26,6 +30,7 @@ pub(crate) struct Keeper {
     pub(crate) twin: Twin,
     /// What the state file says.
     pub(crate) saved: ShardState,
+    saved_at: Instant,
     pub(crate) space: Space,
 }
 
@@ -74,7 +79,7 @@ pub(super) async fn run(duty: Duty) {
 
 impl Keeper {
     pub(crate) fn new(folder: Folder, twin: Twin, saved: ShardState) -> Self {
-        Self { folder, twin, saved, space: Space::default() }
+        Self { folder, twin, saved, saved_at: Instant::now(), space: Space::default() }
     }
 
     /// Does a bounded amount of work, and says whether more is waiting. An error stops the shard.
@@ -90,7 +95,8 @@ impl Keeper {
             let freed = state.trim();
             let behind =
                 (state.first, state.watermark.point()) != (self.saved.first, self.saved.synced);
-            (freed, state.save.is_some() || (behind && quiet >= IDLE))
+            let is_time = quiet >= IDLE || self.saved_at.elapsed() >= RECORD_EVERY;
+            (freed, state.fence.admits() && (state.save.is_some() || (behind && is_time)))
         });
         if due || !freed.is_empty() {
             self.save(shared, 0).await?;
@@ -108,15 +114,18 @@ impl Keeper {
             if state.save.is_some() {
                 state.raise_first();
             }
-            (state.stored(shared.identity), state.save.take())
+            // At the fence the target's copy of the cursors is taken, so later changes are confirmed
+            // only by whichever home the shard has next.
+            let is_home = state.fence.admits() || state.phase == Phase::Closed;
+            (state.stored(shared.identity), state.save.take_if(|_| is_home))
         };
         stored.live.end += new_segments;
-        let answer = ticket.map(crate::ticket::Answer::new);
+        let answer = ticket.map(Answer::new);
         let written = self.twin.write(&stored.encode()).await.map_err(|cause| shared.stop(cause));
         if let Some(answer) = answer {
             answer.give(written.clone().map(|()| stored.first));
         }
-        self.saved = stored;
+        (self.saved, self.saved_at) = (stored, Instant::now());
         written
     }
 

@@ -33,7 +33,7 @@ impl State {
         let end = self.watermark.point();
         let durable = self.segments.iter().filter(move |(number, _)| *number <= end.segment);
         durable.filter_map(move |(number, segment)| {
-            Some((segment.first?, self.segments.limit(number, end).position))
+            Some((segment.first?, if number == end.segment { end.position } else { segment.used }))
         })
     }
 

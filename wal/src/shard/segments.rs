@@ -24,6 +24,8 @@ pub(crate) struct Segments {
 pub(crate) struct Segment {
     /// How many bytes are secured.
     pub(crate) size: u64,
+    /// How many bytes its frames fill, once it is sealed. Too few by up to a frame if it was not read.
+    pub(crate) used: u64,
     /// The offset of its first record, once it has one.
     pub(crate) first: Option<u64>,
     /// The offsets and positions of some frames, in order.
@@ -36,7 +38,7 @@ pub(crate) struct Segment {
 impl Segment {
     pub(crate) fn new(file_size: u64) -> Self {
         let size = file_size - file_size % ALIGNMENT as u64;
-        Self { size, first: None, marks: Vec::new(), writers: Vec::new() }
+        Self { size, used: 0, first: None, marks: Vec::new(), writers: Vec::new() }
     }
 }
 
@@ -83,6 +85,19 @@ impl Segments {
         Room { here: size(number), next: size(number + 1) }
     }
 
+    /// Notes that a segment's frames reach `end`.
+    pub(crate) fn seal(&mut self, end: Point) {
+        self.get_mut(end.segment).into_iter().for_each(|segment| segment.used = end.position);
+    }
+
+    /// The last segment was left because the next frame, of `bytes`, did not fit in it.
+    pub(crate) fn bound_last(&mut self, bytes: u64) {
+        self.list
+            .back_mut()
+            .into_iter()
+            .for_each(|last| last.used = last.size.saturating_sub(bytes));
+    }
+
     /// Notes that a frame starts at `at`.
     pub(crate) fn mark(&mut self, at: Point) {
         let Some(segment) = self.get_mut(at.segment) else { return };
@@ -112,16 +127,21 @@ impl Segments {
     pub(crate) fn limit(&self, number: u64, end: Point) -> Limit {
         let size = self.room(number).here;
         if number == end.segment {
-            return Limit { position: end.position.min(size), offset: end.offset, life: None };
+            return Limit {
+                position: end.position.min(size),
+                offset: end.offset,
+                life: None,
+                retained: 0,
+            };
         }
         let next = self.get(number + 1).and_then(|next| next.first);
-        Limit { position: size, offset: next.unwrap_or(end.offset), life: None }
+        Limit { position: size, offset: next.unwrap_or(end.offset), life: None, retained: 0 }
     }
 
     /// Takes the sizes and descriptors of the same segments at a new home.
     pub(crate) fn rehome(&mut self, mut there: Self) {
         for (there, here) in there.list.iter_mut().zip(self.list.drain(..)) {
-            (there.first, there.marks) = (here.first, here.marks);
+            (there.first, there.used, there.marks) = (here.first, here.used, here.marks);
         }
         *self = there;
     }

@@ -33,6 +33,7 @@ pub(crate) struct State {
     /// The offset up to which the present move has copied.
     pub(crate) copied: u64,
     pub(crate) home: Address,
+    pub(crate) owner: String,
 
     pub(crate) settings: Settings,
     pub(crate) folder: Folder,
@@ -88,6 +89,7 @@ impl State {
             fence: stored.fence,
             destination: stored.destination,
             copied: 0,
+            owner: stored.owner,
             home,
             settings,
             folder,
@@ -120,6 +122,7 @@ impl State {
             fence: self.fence.durable(),
             destination: self.destination.clone(),
             cursors: self.cursors.clone(),
+            owner: self.owner.clone(),
         }
     }
 
@@ -164,9 +167,13 @@ impl State {
     pub(crate) fn locate(&self, offset: u64, hint: Option<Point>) -> Result<Option<Extent>> {
         Ok(self.has_record(offset)?.then(|| {
             let start = self.segments.seek(offset, hint);
-            let limit = self.segments.limit(start.segment, self.watermark.point());
+            let limit = self.limit(start.segment, self.watermark.point());
             Extent { folder: self.folder.clone(), start, limit }
         }))
+    }
+
+    pub(crate) fn limit(&self, segment: u64, end: Point) -> Limit {
+        Limit { retained: self.first, ..self.segments.limit(segment, end) }
     }
 
     pub(super) fn drain(&mut self) {

@@ -104,6 +104,7 @@ async fn repair_says_what_is_lost_acts_when_told_and_keeps_the_bytes() {
     let plan =
         [place, "offsets 7..12 would be lost", "\"fast\" would go back from 9 to 7", "--apply"];
     log.expect("repair log", false, &plan);
+    log.expect("dump log", false, &["1\t", "6\t", place]);
     assert!(log.files() == before);
 
     log.expect("repair log --apply", true, &[]);
@@ -151,4 +152,24 @@ async fn a_closed_log_is_moved() {
     log.expect("status log", true, &["away/shard-0000", "consumer \"fast\" at 9"]);
     assert!(!log.segment(2).exists());
     assert_holds(log.open().await.shard(0), 1..12).await;
+}
+
+#[tokio::test]
+async fn a_lost_shard_is_relocated_or_reset() {
+    let log = Closed::new().await;
+    let rename = |from, to| fs::rename(log.0.path().join(from), log.0.path().join(to)).unwrap();
+    log.expect("move log --to absent/../away", true, &[]);
+    log.expect("reset log --next 99 --apply", false, &["is not lost"]);
+    rename("away", "remounted");
+    log.expect("repair log", false, &["relocate", "shard 1: sound"]);
+    log.expect("relocate log --at elsewhere", false, &["missing"]);
+    log.expect("relocate log --at remounted", true, &[]);
+    assert_holds(log.open().await.shard(0), 1..12).await;
+
+    rename("remounted", "dead");
+    log.expect("reset log --next 99", false, &["--apply"]);
+    log.expect("reset log --next 99 --apply", true, &[]);
+    let open = log.open().await;
+    fill(open.shard(0), 2).await;
+    assert_holds(open.shard(0), 99..101).await;
 }

@@ -244,3 +244,40 @@ fn fuzz_any_change_to_a_closed_log_is_harmless_or_reported() {
     });
     assert!(seeds::is_replay() || (harmless > 0 && reported > 0));
 }
+
+#[test]
+fn a_flaw_among_trimmed_records_is_no_damage() {
+    let cases = [(0, 1, true), (99, 2, true), (FRAME + 5, 2, true), (FRAME + 99, 1, false)];
+    let at_the_end = [(3 * 4096 + 2 * FRAME + 99, 12, true)];
+    for (byte, first, is_harmless) in cases.into_iter().chain(at_the_end) {
+        simulate(async {
+            let disk = ended(Ending::Closed).await;
+            let file = &segments(&disk, "log")[byte / 4096];
+            let log = reopen(&disk).await;
+            log.shard(0).trim(first).await.unwrap();
+            log.close().await.unwrap();
+            edit(&disk, file, |bytes| bytes[byte % 4096] ^= 1);
+            if !is_harmless {
+                return assert_eq!(refusal(&disk).await.offset, Some(first));
+            }
+            reopen(&disk).await.shard(0).move_to("away").await.unwrap();
+            let log = reopen(&disk).await;
+            fill(log.shard(0), 1).await;
+            assert_holds(log.shard(0), first..13).await;
+        });
+    }
+}
+
+#[test]
+fn a_file_cut_short_under_steady_load_is_damage() {
+    simulate(async {
+        let (disk, log) = fresh().await;
+        for _ in 0..30 {
+            log.shard(0).append(b"tick").await.unwrap();
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        disk.crash(Crash::Kill);
+        edit(&disk, &segments(&disk, "log")[0], |bytes| bytes.truncate(5 * 48));
+        assert_eq!(refusal(&disk).await.offset, Some(5));
+    });
+}

@@ -213,6 +213,6 @@ fn run(seed: u64, struck: &mut BTreeMap<(&'static str, bool), u32>) {
 #[test]
 fn turmoil_shard_move() {
     let mut struck = BTreeMap::new();
-    seeds::for_each(20, |seed| run(seed, &mut struck));
+    seeds::for_each(60, |seed| run(seed, &mut struck));
     assert!(seeds::is_replay() || struck.len() == 8, "not every fault met a move: {struck:?}");
 }

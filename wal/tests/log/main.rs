@@ -13,5 +13,6 @@ mod network;
 mod reading;
 mod real_disk;
 mod space;
+mod stalled;
 mod trimming;
 mod workload;

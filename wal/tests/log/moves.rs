@@ -206,6 +206,25 @@ fn abandoning_or_closing_at_any_moment_strands_no_append() {
     assert!(abandoned > 0 && too_late > 0);
 }
 
+#[test]
+fn an_acknowledgement_confirmed_at_any_moment_reaches_the_new_home() {
+    for turns in 0..150 {
+        simulate(async {
+            let (disk, log) = fresh().await;
+            let shard = log.shard(0);
+            let cursor = shard.consumer("mailer").await.unwrap();
+            fill(shard, 4).await;
+            drop(shard.move_to("away"));
+            for _ in 0..turns {
+                yield_now().await;
+            }
+            cursor.ack(3).await.unwrap();
+            disk.crash(Crash::PowerLoss);
+            assert_eq!(reopen(&disk).await.shard(0).status().cursors[0].position, 3);
+        });
+    }
+}
+
 /// Works on the log while it moves there and back, finishing first any move that had begun.
 async fn wander(disk: &SimDisk, promises: &Promises, seed: u64) -> Result<Log, Error> {
     let log = small(disk).open("log").await?;

@@ -103,3 +103,34 @@ async fn a_killed_process_loses_nothing_and_a_second_one_is_refused() {
         assert_holds(log.shard(0), 0..end).await;
     }
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn deleting_the_lock_files_lets_nobody_in() {
+    let directory = tempfile::tempdir().unwrap();
+    let _log = Log::open(&directory).await.unwrap();
+    for lock in ["lock", "shard-0000/lock"] {
+        std::fs::remove_file(directory.path().join(lock)).unwrap();
+    }
+    assert!(matches!(Log::open(&directory).await, Err(Error::Locked(_))));
+}
+
+#[tokio::test]
+async fn a_renamed_log_keeps_its_moved_shards_and_a_copy_is_refused_them() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = |name| directory.path().join(name);
+    let log = Log::builder().shards(2).open(path("log")).await.unwrap();
+    for (shard, to) in log.shards().iter().zip(["away", "log/nested"]) {
+        fill(shard, 3).await;
+        shard.move_to(path(to)).await.unwrap();
+    }
+    drop(log);
+    std::fs::rename(path("log"), path("renamed")).unwrap();
+    for shard in Log::open(path("renamed")).await.unwrap().shards() {
+        assert_holds(shard, 0..3).await;
+    }
+    std::fs::create_dir(path("copy")).unwrap();
+    std::fs::copy(path("renamed/manifest.a"), path("copy/manifest.a")).unwrap();
+    let copy = Log::open(path("copy")).await;
+    assert!(matches!(copy, Err(Error::Invalid(why)) if why.contains("is a copy")));
+}

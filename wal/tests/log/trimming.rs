@@ -89,7 +89,7 @@ fn cursors_are_durable_and_only_move_forward() {
 fn the_ceiling_overtakes_a_consumer_but_never_a_materialiser() {
     simulate(async {
         let disk = SimDisk::new(1);
-        let log = small(&disk).retention_bytes(8192).open("log").await.unwrap();
+        let log = small(&disk).retention_bytes(9000).open("log").await.unwrap();
         let shard = log.shard(0);
         let consumer = shard.consumer("asleep").await.unwrap();
         let index = shard.materialiser("index").await.unwrap();
@@ -139,5 +139,22 @@ fn cursor_names_are_text_with_one_role() {
         disk.crash(Crash::PowerLoss);
         let cursors = reopen(&disk).await.shard(0).status().cursors;
         assert!(cursors.into_iter().map(|cursor| cursor.name).eq(names));
+    });
+}
+
+#[test]
+fn the_ceiling_counts_records_and_not_the_space_around_them() {
+    simulate(async {
+        let disk = SimDisk::new(1);
+        let settings = small(&disk).retention_bytes(50_000);
+        let log = settings.clone().open("log").await.unwrap();
+        for _ in 0..20 {
+            log.shard(0).append(&[7; 2104]).await.unwrap();
+        }
+        assert_held(log.shard(0), 0, Holder::Unconsumed).await;
+        assert_eq!(log.shard(0).status().retained_bytes, 20 * 2152);
+        log.close().await.unwrap();
+        let log = settings.verify_bytes(0).open("log").await.unwrap();
+        assert_held(log.shard(0), 0, Holder::Unconsumed).await;
     });
 }
