@@ -39,8 +39,12 @@
 
 mod answer;
 mod cache;
+#[cfg(feature = "test-util")]
+pub mod conformance;
 mod decide;
 mod error;
+#[cfg(test)]
+mod model;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod tables;
@@ -56,3 +60,7 @@ pub use tables::{RecordTable, RowTable, Viewed};
 pub use view::{RecordView, RowView, View};
 pub use views::Views;
 pub use writer::{Builder, Progress, ProjectedWriter, SweepStatus, Sweeper};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/views.md")]
+struct Manual;

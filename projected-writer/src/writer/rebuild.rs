@@ -1,13 +1,17 @@
-//! Emptying a view so that the sweeper refills it, and retiring one.
+//! Emptying a view so that the sweeper refills it, trimming one, and retiring one.
 
-use fenced_writer::Value;
+use std::future::ready;
+
 use fenced_writer::store::Catalog;
+use fenced_writer::{Error, Fence, Key, Value};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::drive::Limit;
 use super::sweep::KEYS_A_PAGE;
 use super::{ProjectedWriter, Shared, Slot};
-use crate::decide::Roster;
+use crate::decide::{Kind, Roster};
+use crate::views::Place;
 use crate::{Fault, ViewError};
 
 /// Clearing a view may take as long as this many other calls.
@@ -73,6 +77,30 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
         failure.map_or(Ok(()), Err)
     }
 
+    /// Removes the named row view's rows below each log's first retained position. Retention
+    /// leaves views alone, so call this after [pruning](fenced_writer::FencedWriter::prune) if the
+    /// rows should go with their entries. It is safe beside writers and sweepers.
+    ///
+    /// # Errors
+    ///
+    /// [`Fault::Invalid`] unless it is one of this writer's row views, or the first failure.
+    pub async fn trim(&self, view: &str) -> Result<(), ViewError> {
+        let shared = self.running();
+        let is_it = |slot: &Slot<I, O>| *slot.name == *view && slot.kind == Kind::Rows;
+        let Some(index) = shared.slots.iter().position(is_it) else {
+            let fault = Fault::Invalid("no such row view");
+            return Err(ViewError::new(Some(&view.into()), None, fault));
+        };
+        let (slot, limit) = (&shared.slots[index], Limit::each(shared.settings.sweep_timeout));
+        let epoch = shared.refresh_terms(limit).await?.terms.epochs[index];
+        let trim_key = |(key, floor): (Key, Fence)| async move {
+            let reset = slot.view.reset(Place { key: &key, epoch }, floor, floor);
+            limit.ask(reset).await.map_err(|fault| slot.error(Some(&key), fault))
+        };
+        let keys = shared.pruned_keys().map_err(ViewError::from);
+        keys.try_for_each_concurrent(shared.settings.sweep_concurrency, trim_key).await
+    }
+
     /// Takes a view off the store's list, so that keys settle and retention goes on without it.
     /// Its data stays until you [clear](crate::View::clear) it.
     ///
@@ -114,22 +142,27 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         if slot.skips_unretained {
             return Ok(None);
         }
-        let mut after = None;
-        loop {
-            let keys = self.fenced.keys(after.as_ref(), KEYS_A_PAGE).await.map_err(Fault::Log)?;
-            let reads = stream::iter(keys.clone()).map(|key| self.fenced.extent(key));
-            let logs = reads.buffered(self.settings.sweep_concurrency).try_collect::<Vec<_>>();
-            let mut logs = keys.iter().zip(logs.await.map_err(Fault::Log)?);
-            if let Some((key, log)) = logs.find(|(_, log)| log.origin < log.floor.length) {
-                let fault = Fault::NotRetained { first: log.floor.length };
-                return Ok(Some(slot.error(Some(key), fault)));
-            }
-            if keys.len() < KEYS_A_PAGE {
-                return Ok(None);
-            }
-            after = keys.into_iter().next_back();
+        let refusal = |(key, floor): (Key, Fence)| {
+            slot.error(Some(&key), Fault::NotRetained { first: floor.length })
+        };
+        Ok(self.pruned_keys().try_next().await?.map(refusal))
+    }
+
+    /// Each key that retention has removed entries of, with its floor.
+    fn pruned_keys(&self) -> BoxStream<'_, Result<(Key, Fence), Fault>> {
+        let pages = stream::try_unfold(None, move |after: Option<Key>| async move {
             tokio::task::yield_now().await;
-        }
+            let keys = self.fenced.keys(after.as_ref(), KEYS_A_PAGE).await?;
+            let last = keys.last().cloned();
+            Ok::<_, Error>(last.map(|last| (stream::iter(keys).map(Ok), Some(last))))
+        });
+        let floor = move |key: Key| async move {
+            let log = self.fenced.extent(&key).await?;
+            Ok::<_, Error>((log.origin < log.floor.length).then_some((key, log.floor)))
+        };
+        let floors =
+            pages.try_flatten().map_ok(floor).try_buffered(self.settings.sweep_concurrency);
+        floors.try_filter_map(|found| ready(Ok(found))).map_err(Fault::Log).boxed()
     }
 
     async fn count_pending(&self) -> Result<u64, Fault> {

@@ -1,0 +1,102 @@
+//! What the sweeper finishes, and what it reports.
+
+use fenced_writer::Write;
+use projected_writer::Fault;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::harness::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_between_the_two_writes_is_made_good_unasked() {
+    let world = Fixture::new();
+    world.fenced().write("a".into(), vec![Write::new("a", 0, 5)]).await;
+    let _idle = world.writer(world.both());
+    sleep(2 * SECOND).await;
+    assert_eq!((world.total("a").await, world.positions("a").await), (Some((1, 5)), vec![0]));
+    assert!(world.pending().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_poison_entry_holds_up_no_healthy_key() {
+    let world = Fixture::new();
+    let writer = world.writer(world.both());
+    let answers = write(&writer, "poisoned", 0, &[1, 2, POISON, 4]).await;
+    let projected: Vec<_> = answers.iter().map(|answer| answer.is_projected()).collect();
+    assert_eq!(projected, [true, true, false, false]);
+    for key in ["a", "z"] {
+        world.fenced().write(key.into(), vec![Write::new(key, 0, 5)]).await;
+    }
+    sleep(60 * SECOND).await;
+
+    assert_eq!(world.total("poisoned").await, Some((2, 3)));
+    assert_eq!(world.positions("poisoned").await, [0, 1, 3]);
+    assert_eq!(world.pending().await, ["poisoned"]);
+    assert!(one(&writer, "z", 1, 5).await.is_projected());
+    let status = writer.status();
+    assert_eq!((status.pending, status.oldest, status.failures.len()), (1, Some(60 * SECOND), 2));
+    for failure in status.failures {
+        assert_eq!(failure.key().unwrap().as_str(), "poisoned");
+        assert!(matches!(failure.fault(), Fault::Panicked(message) if message.contains("poison")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_whose_projection_hangs_holds_up_no_later_pass() {
+    let world = Fixture::new();
+    let writer = world.writer(world.both());
+    world.tables.rig().slow_key = Some("a".into());
+    one(&writer, "a", 0, 1).await;
+    sleep(2 * SECOND).await;
+    world.fenced().write("b".into(), vec![Write::new("b", 0, 5)]).await;
+    sleep(2 * SECOND).await;
+    assert_eq!(world.pending().await, ["a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_view_down_for_100_000_entries_catches_up() {
+    let world = Fixture::new();
+    let writer = world.writer(world.both());
+    one(&writer, "warm", 0, 1).await;
+    world.tables.rig().puts_fail = true;
+    for batch in 0..25 {
+        let answers = write(&writer, "a", batch * 4000, &[1; 4000]).await;
+        assert!(answers.iter().all(|answer| !answer.is_projected()));
+    }
+    sleep(5 * SECOND).await;
+    world.tables.rig().puts_fail = false;
+    sleep(15 * SECOND).await;
+    assert_eq!(world.total("a").await, Some((100_000, 100_000)));
+    assert!(world.positions("a").await.into_iter().eq(0..100_000));
+    assert!(one(&writer, "a", 100_000, 1).await.is_projected());
+    assert!(writer.status().failures.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn several_sweepers_share_a_backlog_of_several_pages_and_stop_when_told() {
+    let (world, stop) = (Fixture::new(), CancellationToken::new());
+    let fenced = world.fenced();
+    for key in 0..5000 {
+        fenced.write(key.into(), vec![Write::new(key, 0, 1)]).await;
+    }
+    let run = |_| tokio::spawn(world.unswept(world.record()).sweeper().run(stop.clone()));
+    let sweepers = [0, 1].map(run);
+    sleep(SECOND / 2).await;
+    assert!(world.pending().await.is_empty());
+    assert_eq!(world.total("4999").await, Some((1, 1)));
+    stop.cancel();
+    for sweeper in sweepers {
+        timeout(SECOND, sweeper).await.unwrap().unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn resume_brings_one_key_up_to_date() {
+    let world = Fixture::new();
+    let writer = world.unswept(world.both());
+    writer.resume("never written").await.unwrap();
+    world.fenced().write("a".into(), vec![Write::new("a", 0, 5)]).await;
+    writer.resume("a").await.unwrap();
+    writer.resume("a").await.unwrap();
+    assert_eq!((world.total("a").await, world.positions("a").await), (Some((1, 5)), vec![0]));
+}
