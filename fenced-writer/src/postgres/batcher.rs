@@ -28,7 +28,7 @@ enum Step<O: Operation> {
     Resubmit(O),
     /// The statement was rolled back, and is being sent again in halves.
     AwaitHalf(oneshot::Receiver<Self>),
-    /// This is the key whose lock is taken.
+    /// This key is at fault, or needs more time than a shared statement has.
     WaitAlone(O),
 }
 
@@ -96,10 +96,16 @@ fn send_statement<O: Operation>(
             Ok(outputs) => outputs.into_iter().map(Ok).map(Step::Done).collect(),
             Err(failure) if operations.len() > 1 && failure.may_concern_one_key() => {
                 tracing::debug!(%failure, operations = operations.len(), "halving a statement");
+                let suspect = failure.suspect().map(|place| (place, operations.remove(place)));
                 let second = operations.split_off(operations.len() / 2);
-                [operations, second].into_iter().flat_map(|half| spawn(&database, half)).collect()
+                let halves = [operations, second].into_iter().filter(|half| !half.is_empty());
+                let mut steps: Vec<_> = halves.flat_map(|half| spawn(&database, half)).collect();
+                if let Some((place, operation)) = suspect {
+                    steps.insert(place, Step::WaitAlone(operation));
+                }
+                steps
             }
-            Err(failure) if failure.is_lock_timeout() => {
+            Err(failure) if failure.ran_out_of_time() => {
                 operations.into_iter().map(Step::WaitAlone).collect()
             }
             Err(failure) => {

@@ -10,6 +10,7 @@ use tokio_postgres::Row;
 
 use super::call::Call;
 use super::failure::Failure;
+use super::statements::SAVE_SEARCH_PATH;
 use super::transaction::Transaction;
 
 /// How long a statement that many keys share waits for one key's lock.
@@ -121,14 +122,23 @@ impl Database {
                  SET LOCAL tcp_keepalives_count = 3;"
             }
         };
+        // Always before the client gives up, so that it hears of the rollback.
+        let statement = match purpose {
+            Purpose::SharedSql => self.timeout / 8,
+            _ => self.timeout / 4 * 3,
+        };
+        let save_path = match purpose {
+            Purpose::SharedSql | Purpose::AloneSql => SAVE_SEARCH_PATH,
+            Purpose::Shared | Purpose::Alone | Purpose::Turn => "",
+        };
         format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {}; \
              SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {}; \
-             {keepalive} {sync}",
+             {save_path} SET LOCAL search_path = {}, pg_temp; {keepalive} {sync}",
             millis(lock),
-            // Before the client gives up, so that it hears of the rollback and can halve.
-            millis(self.timeout / 4 * 3),
+            millis(statement),
             millis(self.timeout / 2),
+            self.schema,
         )
     }
 }

@@ -19,29 +19,49 @@ pub(super) enum Failure {
     /// A statement failed, or the connection did.
     Statement(tokio_postgres::Error),
     /// The user's own SQL failed, and the transaction is rolled back.
-    UserSql(tokio_postgres::Error),
+    UserSql { error: tokio_postgres::Error, script: Option<usize> },
+    /// The user's own SQL took too long, and no commit was sent.
+    SlowSql { limit: Duration, script: usize },
     /// The server did not answer in time.
     Silence(Duration),
 }
 
 impl Failure {
     /// Lays a failure at the door of the user's SQL, unless the connection or the server failed.
-    pub(super) fn of_user_sql(self) -> Self {
+    pub(super) fn of_user_sql(self, script: Option<usize>) -> Self {
         let is_theirs =
             self.code().is_some_and(|code| !is_in(code, &["08", "25006", "40003", "57P"]));
         match self {
-            Self::Statement(error) if is_theirs => Self::UserSql(error),
+            Self::Statement(error) if is_theirs => Self::UserSql { error, script },
             other => other,
         }
     }
 
     /// Whether the server rolled the statement back for a reason that may lie with one of its keys.
     pub(super) fn may_concern_one_key(&self) -> bool {
-        matches!(self, Self::UserSql(_)) || self.code().is_some_and(|code| !concerns_everyone(code))
+        self.is_users() || self.code().is_some_and(|code| !concerns_everyone(code))
     }
 
-    pub(super) fn is_lock_timeout(&self) -> bool {
-        self.code() == Some(SqlState::LOCK_NOT_AVAILABLE.code())
+    /// The place of the operation that failed, or was running when the time ran out.
+    pub(super) fn suspect(&self) -> Option<usize> {
+        match *self {
+            Self::UserSql { script, .. } => script,
+            Self::SlowSql { script, .. } => Some(script),
+            _ => None,
+        }
+    }
+
+    /// Whether the transaction was rolled back for want of patience.
+    pub(super) fn ran_out_of_time(&self) -> bool {
+        matches!(self, Self::SlowSql { .. }) || matches!(self.code(), Some("55P03" | "57014"))
+    }
+
+    pub(super) fn is_denied(&self) -> bool {
+        self.code() == Some(SqlState::INSUFFICIENT_PRIVILEGE.code())
+    }
+
+    fn is_users(&self) -> bool {
+        matches!(self, Self::UserSql { .. } | Self::SlowSql { .. })
     }
 
     /// Whether a new connection might do better: after a failover, the old server may live on as a
@@ -53,7 +73,7 @@ impl Failure {
     /// The SQLSTATE of an error that the session survived. A server that goes down for want of
     /// disk, say, may have written the commit first.
     fn code(&self) -> Option<&str> {
-        let (Self::Statement(error) | Self::UserSql(error)) = self else { return None };
+        let (Self::Statement(error) | Self::UserSql { error, .. }) = self else { return None };
         let error = error.as_db_error()?;
         (error.parsed_severity() == Some(Severity::Error)).then(|| error.code().code())
     }
@@ -61,7 +81,7 @@ impl Failure {
 
 impl From<Failure> for StoreError {
     fn from(failure: Failure) -> Self {
-        if matches!(failure, Failure::UserSql(_)) {
+        if failure.is_users() {
             // Never a refusal, which would mean that the fence moved.
             let passes = failure.code().is_some_and(|code| is_in(code, &["40", "53", "55P03"]));
             return if passes { Self::later(failure) } else { Self::permanent(failure) };
@@ -82,7 +102,8 @@ impl fmt::Display for Failure {
             Self::Pool(PoolError::Backend(error)) | Self::Statement(error) => {
                 f.write_str(&describe(error))
             }
-            Self::UserSql(error) => write!(f, "the view's SQL failed: {}", describe(error)),
+            Self::SlowSql { limit, .. } => write!(f, "the view's SQL did not end within {limit:?}"),
+            Self::UserSql { error, .. } => write!(f, "the view's SQL failed: {}", describe(error)),
             Self::Pool(error) => error.fmt(f),
             Self::NoConnection(limit) => write!(f, "no connection to PostgreSQL within {limit:?}"),
             Self::Silence(limit) => write!(f, "PostgreSQL did not answer within {limit:?}"),

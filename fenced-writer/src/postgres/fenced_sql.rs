@@ -50,6 +50,7 @@ impl FencedSql {
         to: Fence,
         sql: Sql,
     ) -> Result<(), StoreError> {
+        sql.check()?;
         let step = MoveFence { view: self.view.clone(), key: key.clone(), expected, to, sql };
         refused_unless(self.moves.submit(step).await?)
     }
@@ -61,11 +62,12 @@ impl FencedSql {
     ///
     /// The database's failure, or [`StoreError::Permanent`] if the SQL is at fault.
     pub async fn clear(&self, sql: Sql) -> Result<(), StoreError> {
+        sql.check()?;
         let database = &self.store.shared.database;
         let transaction = database.transaction(Purpose::AloneSql, Durability::Synced).await?;
         let call = Call::to("begin_epoch").value(self.view.as_bytes());
         let (transaction, rows) = transaction.call(call).await?;
-        transaction.commit_after_sql(&[&sql]).await?;
+        transaction.commit_after_sql(&[(0, &sql)], database.timeout).await?;
 
         // The old fences count for nothing now, so nobody need wait for their space.
         let (store, old_fences) = (self.store.clone(), rows[0].get::<_, Vec<u8>>(0));

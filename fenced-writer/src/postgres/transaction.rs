@@ -59,23 +59,27 @@ impl Transaction {
         self.exchange(Some(call), Some("COMMIT")).await
     }
 
-    /// Runs the user's statements and commits.
-    pub(super) async fn commit_after_sql(mut self, scripts: &[&Sql]) -> Result<(), Failure> {
-        let limit = self.database.timeout;
+    /// Runs the user's numbered scripts within `limit`, and commits.
+    pub(super) async fn commit_after_sql(
+        mut self,
+        scripts: &[(usize, &Sql)],
+        limit: Duration,
+    ) -> Result<(), Failure> {
         // Out of `self`, so that leaving midway closes the connection. A rollback would not remove
         // a statement that was being prepared.
         let lease = self.lease.take().expect("a transaction that is over is dropped");
-        let outcome = timeout(limit, statements::run(lease.client(), scripts)).await;
-        let outcome = outcome.or(Err(Failure::Silence(limit)))?;
+        let mut script = scripts.first().map_or(0, |(number, _)| *number);
+        let outcome = timeout(limit, statements::run(lease.client(), scripts, &mut script)).await;
+        let outcome = outcome.or(Err(Failure::SlowSql { limit, script }))?;
         self.lease = Some(lease);
         match outcome {
-            // A deferred constraint fails only now.
-            Ok(()) => self.commit().await.map_err(Failure::of_user_sql),
+            // A deferred constraint fails only now, for no script in particular.
+            Ok(()) => self.commit().await.map_err(|failure| failure.of_user_sql(None)),
             // The client library's own complaint, such as a parameter of the wrong type.
             Err(error) if error.code().is_none() && !error.is_closed() => {
-                Err(Failure::UserSql(error))
+                Err(Failure::UserSql { error, script: Some(script) })
             }
-            Err(error) => Err(Failure::Statement(error).of_user_sql()),
+            Err(error) => Err(Failure::Statement(error).of_user_sql(Some(script))),
         }
     }
 

@@ -2,5 +2,6 @@
 
 #![cfg(all(unix, feature = "postgres"))]
 
+mod conformance;
 mod harness;
 mod sql_view;

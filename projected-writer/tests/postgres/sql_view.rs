@@ -91,6 +91,10 @@ async fn no_fault_of_the_users_sql_passes_for_a_moved_fence_or_leaves_anything_b
         (sql(&[add, "UPDATE missing SET n = 1"]), "42P01"),
         (sql(&[add, "UPDATE faults SET n = $1"]), "parameters"),
         (mistyped, "int4"),
+        (sql(&[add, "/* done */ commit"]), "commit"),
+        (sql(&[add, "ROLLBACK", add]), "ROLLBACK"),
+        (sql(&[add, "SELECT 1; COMMIT"]), "42601"),
+        (sql(&[add, "DO $$ BEGIN COMMIT; END $$"]), "2D000"),
     ] {
         let error = fences.run(&key, Fence::START, FIRST, faulty).await.unwrap_err();
         assert!(matches!(error, StoreError::Permanent(_)), "{error}");
@@ -141,11 +145,26 @@ async fn batches_that_share_the_users_rows_in_any_order_all_land() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_statement_that_never_ends_is_its_own_keys_failure() {
-    store(&SERVER.url(), "endless").await;
-    let builder = PostgresStore::builder().schema("endless").timeout(Duration::from_secs(6));
+async fn sql_that_is_too_slow_fails_its_own_key_and_no_other() {
+    SERVER.sql("CREATE TABLE slow (key int PRIMARY KEY)");
+    store(&SERVER.url(), "slow").await;
+    let builder = PostgresStore::builder().schema("slow").timeout(Duration::from_secs(4));
     let fences = FencedSql::new(&builder.connect(SERVER.url()).await.unwrap(), "view");
-    let endless = sql(&["SELECT pg_sleep(1000)"]);
-    let error = fences.run(&"key".into(), Fence::START, FIRST, endless).await.unwrap_err();
-    assert!(matches!(error, StoreError::Permanent(_)), "{error}");
+    let run = async |key: u64| loop {
+        let insert = format!("INSERT INTO slow VALUES ({key})");
+        let script = match key {
+            3 => sql(&[&insert, "SELECT pg_sleep(1000)"]),
+            5 => sql(&[&insert, "SELECT pg_sleep(2.5)", "SELECT pg_sleep(2.5)"]),
+            // Each is quick enough, but not all of them together.
+            _ => sql(&[&insert, "SELECT pg_sleep(0.4)"]),
+        };
+        match fences.run(&key.into(), Fence::START, FIRST, script).await {
+            // On a busy machine, the store's own calls can run out of time too.
+            Err(StoreError::Later(_) | StoreError::Unknown(_)) => {}
+            verdict => return matches!(verdict, Err(StoreError::Permanent(_))),
+        }
+    };
+    let failed = join_all((0..12).map(run)).await;
+    assert_eq!(failed, Vec::from_iter((0..12).map(|key| key == 3 || key == 5)));
+    assert_eq!(SERVER.sql("SELECT count(*) FROM slow"), "10");
 }

@@ -85,15 +85,16 @@ impl Operation for MoveFence {
         database: &Arc<Database>,
         purpose: Purpose,
     ) -> Result<Vec<bool>, Failure> {
-        let purpose =
-            if purpose == Purpose::Shared { Purpose::SharedSql } else { Purpose::AloneSql };
+        let (purpose, limit) = match purpose {
+            Purpose::Shared => (Purpose::SharedSql, database.timeout / 4),
+            _ => (Purpose::AloneSql, database.timeout),
+        };
         let transaction = database.transaction(purpose, Self::DURABILITY).await?;
         let (transaction, rows) = transaction.call(Self::call(moves)).await?;
         let moved = Self::outputs(moves, &rows);
-        let scripts =
-            moves.iter().zip(&moved).filter_map(|(step, moved)| moved.then_some(&step.sql));
-        let scripts = Vec::from_iter(scripts);
-        transaction.commit_after_sql(&scripts).await?;
+        let scripts = moves.iter().map(|step| &step.sql).enumerate();
+        let scripts = Vec::from_iter(scripts.filter(|(place, _)| moved[*place]));
+        transaction.commit_after_sql(&scripts, limit).await?;
         Ok(moved)
     }
 }

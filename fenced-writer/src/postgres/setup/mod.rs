@@ -115,10 +115,7 @@ pub enum ConnectError {
     #[error("cannot connect to PostgreSQL: {0}")]
     Connection(Cause),
     /// The schema could not be read, created or upgraded.
-    #[error(
-        "cannot set up the store's schema: {0}; if this role may not create it, have an owner run \
-         the SQL from `migrations()` and grant the role its tables"
-    )]
+    #[error("cannot set up the store's schema: {0}")]
     Schema(Cause),
     /// A later release has changed the schema in a way that this one cannot work with.
     #[error("the store's schema has version {found}, and this release knows only {known}")]
@@ -133,6 +130,16 @@ pub enum ConnectError {
 impl ConnectError {
     fn invalid(reason: impl Into<String>) -> Self {
         Self::Invalid(reason.into())
+    }
+
+    fn schema(failure: Failure) -> Self {
+        let advice = match failure.is_denied() {
+            true => {
+                "; have an owner run the SQL from `migrations()` and grant this role its tables"
+            }
+            false => "",
+        };
+        Self::Schema(BoxError::from(format!("{failure}{advice}")).into())
     }
 
     fn connection(failure: Failure) -> Self {

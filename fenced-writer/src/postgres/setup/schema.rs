@@ -10,7 +10,7 @@ use super::ConnectError;
 use crate::postgres::database::{Database, Durability, Purpose};
 use crate::postgres::failure::Failure;
 
-/// A released migration never changes. A new one also updates the table `schema_version`.
+/// A released migration never changes. A new one also updates the table `ferry_version`.
 const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("../sql/1_relations.sql"),
     include_str!("../sql/1_logs.sql"),
@@ -20,9 +20,10 @@ const MIGRATIONS: &[&[&str]] = &[&[
 ]];
 
 /// What each function runs under. Its queries are planned once for each server process, and can
-/// only walk indexes, whatever the statistics say.
+/// only walk indexes, whatever the statistics say. The caller sets the search path: one fixed
+/// here would go on naming the old schema after a rename.
 const FUNCTION_SETTINGS: &str = "
-LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET enable_hashjoin = off SET enable_mergejoin = off SET enable_memoize = off
 SET max_parallel_workers_per_gather = 0";
@@ -68,7 +69,7 @@ impl<'a> Schema<'a> {
                 Err(ConnectError::NewerSchema { found, known: MIGRATIONS.len() as u32 })
             }
             Err(failure) if failure.spoils_connection() => Err(ConnectError::connection(failure)),
-            Err(failure) => Err(ConnectError::Schema(Arc::new(failure))),
+            Err(failure) => Err(ConnectError::schema(failure)),
         }
     }
 
@@ -78,7 +79,7 @@ impl<'a> Schema<'a> {
             format!("SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})");
         client.batch_execute(&lock).await?;
         let look = "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1), EXISTS \
-            (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'schema_version')";
+            (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'ferry_version')";
         let exists = client.query_typed_one(look, &[(&self.0, Type::TEXT)]).await?;
         // Even with IF NOT EXISTS, creating takes a right that the owner of a schema may lack.
         if !exists.get::<_, bool>(0) {
@@ -86,7 +87,7 @@ impl<'a> Schema<'a> {
         }
         let mut version = 0;
         if exists.get(1) {
-            let read = format!("SELECT version, usable_from FROM {}.schema_version", self.quoted());
+            let read = format!("SELECT version, usable_from FROM {}.ferry_version", self.quoted());
             let row = client.query_typed_one(&read, &[]).await?;
             version = row.try_get::<_, i32>(0)?.cast_unsigned();
             if row.try_get::<_, i32>(1)? as usize > MIGRATIONS.len() {

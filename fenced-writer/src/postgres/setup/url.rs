@@ -2,8 +2,6 @@
 //!
 //! No message repeats a value from the URL, since a slip can put the password anywhere in it.
 
-use std::error::Error;
-
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 use tokio_postgres::config::{SslMode, TargetSessionAttrs};
@@ -13,7 +11,7 @@ use super::tls::{Check, Tls};
 
 pub(super) fn parse(url: &str) -> Result<(Config, Tls), ConnectError> {
     let (address, query) = split(url.trim())?;
-    let (mut tls, mut mode, mut others) = (Tls::default(), None, Vec::new());
+    let (mut tls, mut mode, mut others) = (Tls::default(), None, Vec::<String>::new());
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
         let (name, value) = parameter.split_once('=').ok_or(bad("a parameter has no `=`"))?;
         let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
@@ -23,18 +21,32 @@ pub(super) fn parse(url: &str) -> Result<(Config, Tls), ConnectError> {
             ("sslrootcert", _) => tls.roots = Some(value),
             ("sslcert", _) => tls.certificate = Some(value),
             ("sslkey", _) => tls.key = Some(value),
+            ("keepalives_count", _) => others.push(parameter.replacen("count", "retries", 1)),
+            ("fallback_application_name", _) => {
+                others.insert(0, parameter.replacen("fallback_", "", 1))
+            }
             // These ask for what happens anyway.
-            ("pgbouncer", _) | ("gssencmode", "disable") | ("sslsni", "1") => {}
-            _ => others.push(parameter),
+            ("pgbouncer", _)
+            | ("client_encoding", "UTF8" | "utf8" | "UTF-8" | "utf-8" | "auto")
+            | ("gssencmode", "disable")
+            | ("sslsni", "1")
+            | ("target_session_attrs", "primary") => {}
+            _ if format!("postgres://?{parameter}").parse::<Config>().is_ok() => {
+                others.push(parameter.into());
+            }
+            // What follows an unescaped `&` in a password looks like a parameter's name.
+            _ if others.iter().any(|it| it.starts_with("password=")) && !is_libpqs(name) => {
+                return Err(bad("a parameter is unknown (in a password, write & as %26)"));
+            }
+            _ => {
+                return Err(bad(&format!(
+                    "the parameter {name:?}, or its value, is not supported"
+                )));
+            }
         }
     }
-    let mut config: Config = format!("{address}?{}", others.join("&")).parse().map_err(
-        |error: tokio_postgres::Error| match error.source() {
-            // What follows an unescaped `&` in a password looks like a parameter's name.
-            Some(reason) if !query.contains("password=") => bad(&reason.to_string()),
-            _ => bad("a parameter is unknown or has a bad value (in a password, write & as %26)"),
-        },
-    )?;
+    let config = format!("{address}?{}", others.join("&")).parse::<Config>();
+    let mut config = config.or(Err(bad("its user, host, port or database is malformed")))?;
     if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
         return Err(bad("it names no host (for a Unix socket, add ?host=/its/directory)"));
     }
@@ -86,6 +98,14 @@ fn encryption(mode: Option<&str>, tls: &Tls) -> Result<(SslMode, Check), Connect
     }
 }
 
+/// Whether `name` is one of libpq's parameters that the client library lacks.
+fn is_libpqs(name: &str) -> bool {
+    const NAMES: &str = "client_encoding gssdelegation gssencmode gsslib krbsrvname passfile \
+        replication require_auth requirepeer requiressl service ssl_max_protocol_version \
+        ssl_min_protocol_version sslcertmode sslcompression sslcrl sslcrldir sslpassword sslsni";
+    NAMES.split(' ').any(|known| known == name)
+}
+
 fn bad(reason: &str) -> ConnectError {
     ConnectError::invalid(format!("bad PostgreSQL URL: {reason}"))
 }
@@ -114,6 +134,15 @@ mod tests {
     }
 
     #[test]
+    fn libpqs_names_for_what_is_supported_are_taken() {
+        let query = "client_encoding=UTF8&keepalives_count=3&application_name=first&\
+            fallback_application_name=second&target_session_attrs=primary";
+        let (config, _) = parse(&format!("postgres://db?{query}")).unwrap();
+        assert_eq!(config.get_keepalives_retries(), Some(3));
+        assert_eq!(config.get_application_name(), Some("first"));
+    }
+
+    #[test]
     fn a_password_may_hold_what_is_not_ambiguous() {
         for (written, meant) in [("a/b+c==", "a/b+c=="), ("a?b#c", "a?b#c"), ("a%40b", "a@b")] {
             let (config, _) = parse(&format!("postgres://u:{written}@db/app?ssl=true")).unwrap();
@@ -128,6 +157,8 @@ mod tests {
             ("postgres://db?sslmode=requird", "sslmode"),
             ("postgres://db?sslcrl=list.pem", "sslcrl"),
             ("postgres://db?schema=public", "schema"),
+            ("postgres://db?sslpassword=x", "sslpassword"),
+            ("postgres://db?password=x&passfile=y", "passfile"),
             ("postgres://db?sslmode=verify-ca", "sslrootcert"),
             ("postgres://db:port/app", "port"),
             ("postgres://u:p@ss@db/app", "%40"),

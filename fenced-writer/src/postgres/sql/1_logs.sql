@@ -171,7 +171,7 @@ END $$;
 CREATE FUNCTION commit_logs(
     keys bytea[], bigint[], bigint[], bigint[], bigint[], bigint[], bigint[], bigint[], bigint[],
     bigint[], bytea[], integer[], bigint[], bytea[], bytea[]
-) RETURNS boolean[] LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+) RETURNS boolean[] LANGUAGE plpgsql AS $$
 BEGIN
     IF cardinality(keys) = 1 THEN
         BEGIN

@@ -1,12 +1,12 @@
 -- Keys, ids and table names are bytea: they may hold any byte, and they sort byte by byte.
 
-CREATE TABLE schema_version (
+CREATE TABLE ferry_version (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     version integer NOT NULL,
     -- The oldest version whose programs can still use this schema.
     usable_from integer NOT NULL
 );
-INSERT INTO schema_version (version, usable_from) VALUES (1, 1);
+INSERT INTO ferry_version (version, usable_from) VALUES (1, 1);
 
 CREATE TABLE registry (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
