@@ -32,9 +32,9 @@ pub struct Audit {
 impl fmt::Display for Audit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { accounts, entries, shortened, faulty, faults } = self;
-        write!(f, "{accounts} accounts and {entries} entries checked, {faulty} accounts faulty")?;
+        write!(f, "accounts: {accounts}, entries: {entries}, faulty accounts: {faulty}")?;
         if *shortened > 0 {
-            write!(f, "\n{shortened} accounts were checked only from their first retained entry")?;
+            write!(f, "\naccounts checked only from their first retained entry: {shortened}")?;
         }
         faults.iter().try_for_each(|fault| write!(f, "\n{fault}"))
     }

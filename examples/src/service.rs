@@ -15,11 +15,14 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tower::BoxError;
 
 use crate::account::{Row, step};
+use crate::retention::keep_pruning;
 use crate::{Line, Outcome, Summary};
 
 /// The names that the views are stored under.
 const BALANCES: &str = "balances";
-const STATEMENTS: &str = "statements";
+pub(crate) const STATEMENTS: &str = "statements";
+
+pub(crate) type Writer<St> = ProjectedWriter<St, i64, i64, Outcome>;
 
 /// Any store that keeps both logs and views.
 pub trait Backend: Catalog + Tables {}
@@ -34,7 +37,7 @@ pub struct Ledger<St>(pub(crate) Arc<Parts<St>>);
 
 pub(crate) struct Parts<St> {
     pub(crate) lanes: Lanes<i64, Posted>,
-    pub(crate) writer: ProjectedWriter<St, i64, i64, Outcome>,
+    pub(crate) writer: Writer<St>,
     pub(crate) balances: RecordTable<St, Summary, i64, Outcome>,
     pub(crate) statements: RowTable<St, Row, i64, Outcome>,
     retention: DropGuard,
@@ -82,7 +85,8 @@ impl<St: Backend> Ledger<St> {
 
         let stop = CancellationToken::new();
         if let Some(retention) = settings.retention {
-            tokio::spawn(writer.fenced().prune_until(retention, stop.clone()));
+            let pruning = keep_pruning(writer.clone(), retention);
+            tokio::spawn(stop.clone().run_until_cancelled_owned(pruning));
         }
         let retention = stop.drop_guard();
         Ok(Self(Arc::new(Parts { lanes, writer, balances, statements, retention })))

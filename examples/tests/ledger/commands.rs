@@ -35,7 +35,7 @@ fn a_store_under_load_is_verified_rebuilt_and_backed_up() {
 
     succeeds(on(&data, "backup").args(["--to", "copy"]).current_dir(folder.path()));
     succeeds(&mut on(&data, "rebuild"));
-    assert!(succeeds(&mut on(&data, "verify")).contains(" 0 accounts faulty"));
+    assert!(succeeds(&mut on(&data, "verify")).contains("faulty accounts: 0"));
     assert!(load.wait_with_output().unwrap().status.success());
     assert!(fails(on(&data, "backup").arg("--to").arg(&copy)).contains("cannot back up"));
     server.client.post("alice", "after", 5);
@@ -50,6 +50,20 @@ fn a_store_under_load_is_verified_rebuilt_and_backed_up() {
 }
 
 #[test]
+fn retention_shortens_statements_and_keeps_balances() {
+    let data = tempdir().unwrap();
+    let server = Server::start(data.path(), &["--retain-last", "2", "--retain-at-least", "1s"]);
+    for id in ["a", "b", "c", "d", "e"] {
+        server.client.post("alice", id, 1);
+    }
+    eventually(|| server.client.lines("alice").iter().map(|line| line.position).eq([3, 4]));
+    let audit = succeeds(&mut on(data.path(), "verify"));
+    assert!(audit.contains("from their first retained entry: 1"), "{audit}");
+    assert!(fails(&mut on(data.path(), "rebuild")).contains("retention"));
+    assert_eq!(server.client.get("/accounts/alice").json()["balance"], 5);
+}
+
+#[test]
 fn a_mistake_is_named() {
     let folder = tempdir().unwrap();
     let typo = folder.path().join("typo");
@@ -61,4 +75,14 @@ fn a_mistake_is_named() {
     let _server = Server::start(&typo, &[]);
     let second = fails(on(&typo, "serve").args(["--listen", "127.0.0.1:0"]));
     assert!(second.contains("cannot open the store"), "{second}");
+}
+
+#[test]
+fn a_password_is_never_printed() {
+    const URL: &str = "postgres://user:hunter2@[broken/db";
+    let misplaced: [&[&str]; 4] =
+        [&[URL], &["serve", URL], &["serve", "--data", URL], &["serve", "--postgres", URL]];
+    let mut printed = misplaced.map(|arguments| fails(ledger().args(arguments))).concat();
+    printed += &succeeds(ledger().args(["serve", "--help"]).env("LEDGER_POSTGRES", URL));
+    assert!(!printed.contains("hunter2"), "{printed}");
 }

@@ -59,7 +59,7 @@ fn nothing_acknowledged_is_lost_or_doubled_by_sigkill() {
         });
         // This holds the statements against the logs, so that they can stand in for them.
         let audit = succeeds(ledger().args(["verify", "--data"]).arg(data.path()));
-        assert!(audit.contains(&format!(" {} entries", sent.len())), "{audit}");
+        assert!(audit.contains(&format!("entries: {},", sent.len())), "{audit}");
         look(&server.client, &books, true);
 
         let totals = books.check_settled(step).unwrap();

@@ -4,6 +4,8 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::error::{ContextKind, ContextValue};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use fenced_writer::{Retention, embedded};
 use ledger::{Limits, Settings};
@@ -27,6 +29,21 @@ pub(crate) struct Cli {
     #[arg(long, env = "LEDGER_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
     #[arg(global = true, help_heading = "Logs")]
     pub(crate) log_format: LogFormat,
+}
+
+impl Cli {
+    /// Parses the arguments or exits, without quoting a misplaced URL that may hold a password.
+    pub(crate) fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|mut error| {
+            use ContextKind::{InvalidArg, InvalidSubcommand, InvalidValue};
+            for kind in [InvalidArg, InvalidSubcommand, InvalidValue] {
+                if error.get(kind).is_some_and(|quoted| quoted.to_string().contains("://")) {
+                    error.insert(kind, ContextValue::String("<a URL>".into()));
+                }
+            }
+            error.exit()
+        })
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -56,7 +73,7 @@ pub(crate) enum Command {
     /// Copy an embedded store to a new folder, which opens as a store. Works while serving
     Backup {
         /// The folder of the store
-        #[arg(long, env = "LEDGER_DATA", value_name = "DIR")]
+        #[arg(long, env = "LEDGER_DATA", value_name = "DIR", value_parser = folder())]
         data: PathBuf,
         /// The folder to create
         #[arg(long, env = "LEDGER_BACKUP_TO", value_name = "DIR")]
@@ -68,7 +85,7 @@ pub(crate) enum Command {
 #[group(required = true, multiple = false)]
 pub(crate) struct Location {
     /// The folder of an embedded store
-    #[arg(long, env = "LEDGER_DATA", value_name = "DIR")]
+    #[arg(long, env = "LEDGER_DATA", value_name = "DIR", value_parser = folder())]
     pub(crate) data: Option<PathBuf>,
 
     /// A PostgreSQL database, which any number of ledgers may share. Other users of this machine
@@ -180,6 +197,13 @@ impl Serve {
         anyhow::ensure!(min_age <= max_age, "--retain-at-least is longer than --retain-for");
         Ok(Some(Retention::by_count(count, min_age)?.and_by_age(max_age)?))
     }
+}
+
+fn folder() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match path.to_string_lossy().contains("://") {
+        true => Err("it must be a folder"),
+        false => Ok(path),
+    })
 }
 
 pub(crate) fn positive_duration(text: &str) -> anyhow::Result<Duration> {

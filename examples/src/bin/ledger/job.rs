@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use ledger::Ledger;
+use projected_writer::Fault;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::Location;
@@ -67,7 +68,10 @@ impl Job {
                 Ok(audit.to_string())
             }
             Self::Rebuild => {
-                ledger.rebuild(progress).await?;
+                ledger.rebuild(progress).await.map_err(|error| match error.fault() {
+                    Fault::NotRetained { .. } => anyhow!("cannot rebuild after retention: {error}"),
+                    _ => anyhow!("a view may be incomplete until a server refills it: {error}"),
+                })?;
                 Ok("both views are rebuilt".into())
             }
             Self::Backup(to) => {

@@ -14,13 +14,12 @@ mod store;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
 use cli::{Cli, Command, Location, LogFormat};
 use job::Job;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::read();
     let logs = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(cli.log_level);
     match cli.log_format {
         LogFormat::Text => logs.init(),
