@@ -92,6 +92,9 @@ pub enum Fault {
     /// Nothing is projected onto them. [Rebuild](crate::ProjectedWriter::rebuild) the view.
     #[error("it holds entries that the log does not (a restored backup?), so rebuild it")]
     Diverged,
+    /// A rebuild has been asked for, and the view is not yet cleared. No key settles until it is.
+    #[error("its rebuild has yet to clear it")]
+    Emptying,
     /// The log could not be read.
     #[error("reading the log: {0}")]
     Log(fenced_writer::Error),

@@ -23,6 +23,8 @@ const SWEEP_BACKOFF: [Duration; 2] = [Duration::from_millis(100), Duration::from
 /// A costly failure is followed by a rest this many times as long as it took.
 const REST_FACTOR: u32 = 4;
 
+const PROBE_INTERVAL: Duration = Duration::from_millis(500);
+
 /// One failed catch-up.
 pub(crate) struct Failure {
     pub(crate) fault: Arc<Fault>,
@@ -36,6 +38,16 @@ pub(crate) struct Troubles {
     keys: BTreeMap<Key, Trouble>,
     streak: u32,
     view: Option<Trouble>,
+    hang: Option<Hang>,
+}
+
+/// The sweeps that have timed out since the last success.
+#[derive(Debug)]
+struct Hang {
+    fault: Arc<Fault>,
+    keys: u32,
+    /// For keys without and with a trouble of their own, so that those cannot use up the probes.
+    next_probes: [Instant; 2],
 }
 
 #[derive(Debug)]
@@ -54,7 +66,7 @@ struct Backoff {
 
 impl Troubles {
     pub(crate) fn is_empty(&self) -> bool {
-        self.keys.is_empty() && self.streak == 0
+        self.keys.is_empty() && self.streak == 0 && self.hang.is_none()
     }
 
     /// The fault to answer a write with, if it must not try the view now.
@@ -63,14 +75,24 @@ impl Troubles {
         troubles.find(|trouble| trouble.writes.bars(now)).map(|trouble| trouble.fault.clone())
     }
 
-    pub(crate) fn bars_sweep(&self, key: &Key, now: Instant) -> Option<Arc<Fault>> {
-        let trouble = self.keys.get(key).filter(|trouble| trouble.sweeps.bars(now));
-        trouble.map(|trouble| trouble.fault.clone())
+    /// A view that hangs would tie up all of the sweeper, so it gets only a probe now and then.
+    pub(crate) fn bars_sweep(&mut self, key: &Key, now: Instant) -> Option<Arc<Fault>> {
+        let trouble = self.keys.get(key);
+        if let Some(trouble) = trouble.filter(|trouble| trouble.sweeps.bars(now)) {
+            return Some(trouble.fault.clone());
+        }
+        let hang = self.hang.as_mut().filter(|hang| hang.keys >= KEYS_TO_BLAME_THE_VIEW)?;
+        let next_probe = &mut hang.next_probes[usize::from(trouble.is_some())];
+        if now < *next_probe {
+            return Some(hang.fault.clone());
+        }
+        *next_probe = now + PROBE_INTERVAL;
+        None
     }
 
     pub(crate) fn succeeded(&mut self, key: &Key) {
         self.keys.remove(key);
-        (self.streak, self.view) = (0, None);
+        (self.streak, self.view, self.hang) = (0, None, None);
     }
 
     /// A write's catch-up failed. `in_vain` says that the next one is likely to get nothing done.
@@ -93,6 +115,12 @@ impl Troubles {
 
     /// Returns whether this is news.
     pub(crate) fn sweep_failed(&mut self, key: &Key, failure: &Failure) -> bool {
+        let is_new = self.keys.get(key).is_none_or(|trouble| trouble.sweeps.failures == 0);
+        if is_new && matches!(*failure.fault, Fault::TimedOut(_)) {
+            let (fault, next_probes) = (failure.fault.clone(), [failure.ended; 2]);
+            let hang = self.hang.get_or_insert(Hang { fault, keys: 0, next_probes });
+            hang.keys = hang.keys.saturating_add(1);
+        }
         // Going past a row that never lands means going over all the rows after it each time.
         let rest = !failure.fault.is_outage();
         self.note(key, failure).is_some_and(|trouble| {

@@ -105,7 +105,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Builder<
             marks: Default::default(),
             survey: Default::default(),
             registering: Default::default(),
-            emptying: Default::default(),
+            rebuild_found: Default::default(),
             listing: Default::default(),
             large_pages: Semaphore::new(LARGE_PAGES),
         });

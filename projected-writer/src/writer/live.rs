@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fenced_writer::store::Catalog;
+use fenced_writer::store::{Catalog, StoreError};
 use fenced_writer::{Entry, Error, Fence, Key, Receipt, Value, Write, Written};
 use futures::future::join_all;
 use smallvec::SmallVec;
@@ -20,7 +20,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
     /// Commits one key's batch, projects it, and answers each write in order. Most programs call
     /// [`Lanes::submit`] instead, which gathers the batches.
     ///
-    /// An error comes only from [`FencedWriter::write`]: no view can fail a committed input, or
+    /// An error comes from the store, as for [`FencedWriter::write`]. No view can fail a committed input, or
     /// delay it by more than the writer's [patience](crate::Builder::patience).
     ///
     /// # Cancel safety
@@ -36,8 +36,16 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
         writes: Vec<Write<I>>,
     ) -> Vec<Result<Answer<Receipt<I, O>>, Error>> {
         let shared = self.running();
+        // No entry is made before the store lists the views, or retention could take it unseen.
+        let terms = match shared.known_terms() {
+            Some(terms) => terms,
+            None => match Box::pin(shared.first_terms()).await {
+                Ok(terms) => terms,
+                Err(fault) => return writes.iter().map(|_| Err(unlisted(&fault))).collect(),
+            },
+        };
         let written = shared.fenced.write(key.clone(), writes).await;
-        let lags = shared.project(&key, &written).await;
+        let lags = shared.project(&key, &written, &terms).await;
         let answer = |receipt: Receipt<I, O>| {
             let lag = lags.binary_search_by_key(&receipt.position, |(position, _)| *position);
             Answer::new(receipt, lag.ok().map(|index| lags[index].1.clone()))
@@ -75,7 +83,7 @@ struct Projection<'a, I, O> {
 }
 
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<St, S, I, O> {
-    async fn project(&self, key: &Key, written: &Written<I, O>) -> Lags {
+    async fn project(&self, key: &Key, written: &Written<I, O>, terms: &Terms) -> Lags {
         let receipts = written.answers.iter().flatten();
         let mut entries: SmallVec<[_; 4]> = receipts.map(|receipt| &receipt.entry).collect();
         entries.sort_unstable_by_key(|entry| entry.position);
@@ -87,14 +95,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         let batch = Batch { before: written.before.map(|log| log.fence), after };
 
         let began = Instant::now();
-        let terms = match self.known_terms() {
-            Some(terms) => terms,
-            None => match Box::pin(self.first_terms(self.patience(began))).await {
-                Ok(terms) => terms,
-                Err(fault) => return all_lag(&entries, &fault.into()),
-            },
-        };
-        let projection = Projection { key, batch, entries: &entries, terms: &terms, began };
+        let projection = Projection { key, batch, entries: &entries, terms, began };
         let (mark, lags) = if self.slots.len() == 1 {
             let (prefix, lags) = self.project_into(0, &projection).await;
             (terms.mark([prefix].into_iter()), lags)
@@ -107,7 +108,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
             lags.dedup_by_key(|(position, _)| *position);
             (mark, lags)
         };
-        self.marks.note(&terms, key, mark);
+        self.marks.note(terms, key, mark);
         lags
     }
 
@@ -154,6 +155,13 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
 
     fn patience(&self, since: Instant) -> Limit {
         Limit::in_all(self.settings.patience, since)
+    }
+}
+
+fn unlisted(fault: &Fault) -> Error {
+    match fault {
+        Fault::Catalog(StoreError::Permanent(cause)) => Error::Failed(cause.clone()),
+        _ => Error::Unavailable(Arc::new(fault.clone())),
     }
 }
 

@@ -18,11 +18,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fenced_writer::store::Catalog;
-use fenced_writer::{FencedWriter, Lanes, Receipt, Value, WriteLayer};
+use fenced_writer::{FencedWriter, Lanes, Receipt, Retention, Value, WriteLayer};
 use futures::future::join;
 use parking_lot::{Mutex, RwLock};
 use tokio::runtime;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -34,7 +34,7 @@ use self::status::Survey;
 pub use self::status::SweepStatus;
 pub use self::sweeper::Sweeper;
 use crate::decide::Terms;
-use crate::{Answer, Views};
+use crate::{Answer, ViewError, Views};
 
 /// Commits each batch through a [`FencedWriter`], then brings the key's views up to date.
 ///
@@ -64,8 +64,9 @@ struct Shared<St, S, I, O> {
     survey: Mutex<Survey>,
     /// Each of these lets one task of this process at a time do a job. Safety needs none of them.
     registering: tokio::sync::Mutex<()>,
-    emptying: tokio::sync::Mutex<()>,
     listing: tokio::sync::Mutex<()>,
+    /// Told when a pass finds a view listed as emptying.
+    rebuild_found: Notify,
     /// Bounds the memory of sweeps: a page beyond a key's first needs a permit.
     large_pages: Semaphore,
 }
@@ -105,6 +106,35 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
         Sweeper::new(self.0.shared.clone())
     }
 
+    /// Returns once the store lists this writer's views, so that retention keeps what they lack.
+    /// Writes and the sweeper see to this themselves; call it before you first prune.
+    ///
+    /// # Errors
+    ///
+    /// The store's failure.
+    pub async fn register(&self) -> Result<(), ViewError> {
+        self.running().first_terms().await?;
+        Ok(())
+    }
+
+    /// As [`FencedWriter::prune_until`], but only once the views are [listed](Self::register).
+    pub fn prune_until(
+        &self,
+        retention: Retention,
+        stop: CancellationToken,
+    ) -> impl Future<Output = ()> + Send + use<St, S, I, O> {
+        let shared = self.0.shared.clone();
+        async move {
+            let prune = async {
+                while shared.first_terms().await.is_err() {
+                    tokio::time::sleep(shared.settings.sweep_interval).await;
+                }
+                shared.fenced.prune_until(retention, stop.clone()).await;
+            };
+            stop.run_until_cancelled(prune).await;
+        }
+    }
+
     /// Ends the background task, for every clone, and then tells the store which keys are settled,
     /// to spare the next sweeper a look at them. Call it after the last write.
     pub async fn shutdown(&self) {
@@ -128,7 +158,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
 }
 
 impl<St, S, I, O> ProjectedWriter<St, S, I, O> {
-    /// The fenced writer, for reading state and logs, and for retention. What is written or deleted
+    /// The fenced writer, for reading state and logs. What is written or deleted
     /// through it reaches the views with the next sweep.
     pub fn fenced(&self) -> &FencedWriter<St, S, I, O> {
         &self.0.shared.fenced

@@ -4,6 +4,7 @@ use std::future::ready;
 
 use fenced_writer::store::Catalog;
 use fenced_writer::{Error, Fence, Key, Value};
+use futures::future::join_all;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -53,7 +54,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
         let unknown = || ViewError::new(Some(&view.into()), None, Fault::Invalid("no such view"));
         let slot = shared.slot(view).ok_or_else(unknown)?;
         {
-            let _emptying = shared.emptying.lock().await;
+            let _emptying = slot.emptying.lock().await;
             let ask = |roster: &mut Roster| {
                 roster.admit(view, None);
                 roster.set_emptying(view, true);
@@ -119,9 +120,25 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
 }
 
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<St, S, I, O> {
+    /// Empties each view whose rebuild was cut short, and returns the failures.
+    pub(super) async fn carry_on_rebuilds(&self) -> Vec<ViewError> {
+        let roster = match self.read_roster().await {
+            Ok(roster) => roster,
+            Err(fault) => return vec![fault.into()],
+        };
+        let mut rebuilds = Vec::new();
+        for slot in self.slots.iter().filter(|slot| roster.is_emptying(&slot.name)) {
+            rebuilds.push(async move {
+                let _emptying = slot.emptying.try_lock().ok()?;
+                self.finish_emptying(slot).await.err()
+            });
+        }
+        join_all(rebuilds).await.into_iter().flatten().collect()
+    }
+
     /// Clears a view that is listed as emptying. No marker moves meanwhile, so retention stands
     /// still, and what the logs have now they will have for the refill.
-    pub(super) async fn finish_emptying(&self, slot: &Slot<I, O>) -> Result<(), ViewError> {
+    async fn finish_emptying(&self, slot: &Slot<I, O>) -> Result<(), ViewError> {
         let of_view = |fault| slot.error(None, fault);
         if let Some(refusal) = self.find_unretained(slot).await.map_err(of_view)? {
             self.amend_roster(|roster| roster.set_emptying(&slot.name, false)).await?;

@@ -1,6 +1,7 @@
 //! Keeping the store's list of views, and this process's terms, up to date.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use fenced_writer::Value;
 use fenced_writer::store::{Catalog, StoreError};
@@ -14,6 +15,9 @@ use crate::decide::{Roster, Terms};
 
 /// Each lost race means that another process changed the list, which is rare.
 const RACES: usize = 16;
+
+/// Now and then a view that was down gets the whole timeout, in case it is back but slow.
+const PROBES_A_FULL_WAIT: u32 = 30;
 
 /// The terms after a refresh, and for each view why it did not answer, if it did not.
 pub(super) struct Refreshed {
@@ -44,15 +48,20 @@ impl<St, S, I, O> Shared<St, S, I, O> {
 }
 
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<St, S, I, O> {
-    /// The terms for a call that may have come before the background task has any.
-    pub(super) async fn first_terms(&self, limit: Limit) -> Result<Arc<Terms>, Fault> {
-        let _registering = limit.run(self.registering.lock()).await?;
-        if let Some(terms) = self.known_terms() {
-            return Ok(terms);
-        }
-        // A view that hangs must leave time for the others.
-        let stamps = Limit::each(self.settings.patience / 2);
-        Ok(limit.run(self.refresh_terms(stamps)).await??.terms)
+    /// The terms, once the store lists this process's views. It asks no view, since retention
+    /// respects only listed views, and a slow one must not lose entries meanwhile.
+    pub(super) async fn first_terms(&self) -> Result<Arc<Terms>, Fault> {
+        let register = async {
+            let _registering = self.registering.lock().await;
+            if self.known_terms().is_none() {
+                let admit_all = |next: &mut Roster| {
+                    self.slots.iter().for_each(|slot| next.admit(&slot.name, None));
+                };
+                self.amend_roster(admit_all).await?;
+            }
+            Ok(self.known_terms().expect("amending the roster adopts its terms"))
+        };
+        Limit::each(self.settings.sweep_timeout).run(register).await?
     }
 
     pub(super) async fn keep_terms_fresh(&self) {
@@ -65,11 +74,12 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
     }
 
     /// Lists this process's views if they are not listed, and notices any that was emptied.
-    pub(super) async fn refresh_terms(&self, stamps: Limit) -> Result<Refreshed, Fault> {
+    pub(super) async fn refresh_terms(&self, limit: Limit) -> Result<Refreshed, Fault> {
+        self.first_terms().await?;
         for _ in 0..RACES {
             // The stamps come after the roster, so that a stale one loses the race.
             let roster = self.read_roster().await?;
-            let stamps = join_all(self.slots.iter().map(|slot| self.stamp(slot, stamps))).await;
+            let stamps = join_all(self.slots.iter().map(|slot| self.probe(slot, limit))).await;
             let admit_all = |next: &mut Roster| {
                 for (slot, stamp) in self.slots.iter().zip(&stamps) {
                     next.admit(&slot.name, stamp.as_ref().ok().copied());
@@ -90,6 +100,18 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
             }
         }
         Err(Fault::Catalog(StoreError::Refused))
+    }
+
+    /// Asks for a stamp, but seldom waits long for a view that was down: the others would wait too.
+    async fn probe(&self, slot: &Slot<I, O>, mut limit: Limit) -> Result<u64, Fault> {
+        if !slot.failed_probes.load(Relaxed).is_multiple_of(PROBES_A_FULL_WAIT) {
+            limit = Limit::each(self.settings.patience.min(self.settings.sweep_timeout));
+        }
+        let stamp = self.stamp(slot, limit).await;
+        let failed =
+            if stamp.is_ok() { 0 } else { slot.failed_probes.load(Relaxed).wrapping_add(1) };
+        slot.failed_probes.store(failed, Relaxed);
+        stamp
     }
 
     pub(super) async fn stamp(&self, slot: &Slot<I, O>, limit: Limit) -> Result<u64, Fault> {

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use fenced_writer::{Fence, Key};
 use parking_lot::Mutex;
@@ -22,12 +22,23 @@ pub(super) struct Slot<I, O> {
     troubles: Mutex<Troubles>,
     /// Spares a healthy view's writes the lock.
     troubled: AtomicBool,
+    /// How many requests for its stamp have failed in a row.
+    pub(super) failed_probes: AtomicU32,
+    /// Held by the task of this process that is emptying the view.
+    pub(super) emptying: tokio::sync::Mutex<()>,
 }
 
 impl<I, O> Slot<I, O> {
     pub(super) fn new(member: Member<I, O>) -> Self {
         let fences = (member.kind == Kind::Rows).then(|| Cache::new(FENCE_CACHE_BYTES));
-        Self { member, fences, troubles: Default::default(), troubled: false.into() }
+        Self {
+            member,
+            fences,
+            troubles: Default::default(),
+            troubled: false.into(),
+            failed_probes: 0.into(),
+            emptying: Default::default(),
+        }
     }
 
     pub(super) fn remembered(&self, at: Place<'_>) -> Option<Fence> {

@@ -9,9 +9,9 @@ use std::time::SystemTime;
 use fenced_writer::limits::MAX_KEY_BYTES;
 use fenced_writer::store::{Catalog, Pending};
 use fenced_writer::{Fence, Key, Value};
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use futures::stream::BoxStream;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep};
@@ -65,7 +65,18 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
                 Err(error) => tracing::warn!(%error, "a sweep ended early"),
             }
         };
-        passes.for_each_concurrent(self.settings.sweep_concurrency, visit).await;
+        // Beside the passes, since clearing one view may take minutes.
+        let rebuilds = async {
+            loop {
+                self.rebuild_found.notified().await;
+                for error in self.carry_on_rebuilds().await {
+                    tracing::warn!(%error, "a view was not emptied for its rebuild");
+                }
+            }
+        };
+        // Boxed, or the compiler cannot prove the closures' futures `Send`.
+        let sweeps = passes.for_each_concurrent(self.settings.sweep_concurrency, visit).boxed();
+        join(sweeps, rebuilds).await;
     }
 
     /// Visits every pending key, and tells `visited` of each key's failures. Returns the failures
@@ -93,7 +104,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         if key.len() > MAX_KEY_BYTES {
             return Err(Fault::Invalid("the key is longer than any that can be written").into());
         }
-        let terms = self.first_terms(limit).await?;
+        let terms = limit.run(self.first_terms()).await??;
         let pass = Pass {
             terms,
             outages: vec![None; self.slots.len()],
@@ -125,15 +136,11 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
     async fn begin_pass(&self, heeds_backoff: bool) -> Result<Listing<'_>, Fault> {
         let turn = self.listing.lock().await;
         let limit = Limit::each(self.settings.sweep_timeout);
-        let mut refreshed = self.refresh_terms(limit).await?;
-        let mut failures = Vec::new();
-        for slot in &self.slots {
-            if refreshed.roster.is_emptying(&slot.name)
-                && let Ok(_emptying) = self.emptying.try_lock()
-            {
-                failures.extend(self.finish_emptying(slot).await.err());
-                refreshed = self.refresh_terms(limit).await?;
-            }
+        let refreshed = self.refresh_terms(limit).await?;
+        let emptying = self.slots.iter().filter(|slot| refreshed.roster.is_emptying(&slot.name));
+        let mut failures: Vec<_> = emptying.map(|slot| slot.error(None, Fault::Emptying)).collect();
+        if !failures.is_empty() {
+            self.rebuild_found.notify_one();
         }
         let outage =
             |(slot, fault): (&Slot<I, O>, &Option<Fault>)| Some(slot.error(None, fault.clone()?));
@@ -212,8 +219,9 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         if let Some(fault) = &pass.outages[index] {
             return (None, Some(slot.error(None, fault.clone())));
         }
-        let barred = slot.if_troubled(|troubles| troubles.bars_sweep(key, began)).flatten();
-        if let Some(fault) = barred.filter(|_| pass.heeds_backoff) {
+        if pass.heeds_backoff
+            && let Some(fault) = slot.if_troubled(|all| all.bars_sweep(key, began)).flatten()
+        {
             return (None, Some(slot.backing_off(key, fault)));
         }
         let mut run = Run::new(slot, Place { key, epoch: pass.terms.epochs[index] }, pass.limit);

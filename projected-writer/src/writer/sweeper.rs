@@ -45,7 +45,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Sweeper<
     ///
     /// [`Fault::Catalog`](crate::Fault::Catalog) or a timeout, if the pending keys cannot be listed.
     pub async fn pass(&self) -> Result<SweepStatus, ViewError> {
-        let mut of_keys = Vec::new();
+        let mut of_keys = self.0.carry_on_rebuilds().await;
         let visited = |failures: Vec<ViewError>| {
             let room = MAX_KEYS.saturating_sub(of_keys.len());
             of_keys.extend(failures.into_iter().filter(|error| error.key().is_some()).take(room));

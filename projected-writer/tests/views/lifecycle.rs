@@ -146,3 +146,17 @@ async fn a_restored_log_is_reported_and_not_projected_onto() {
     }
     assert_eq!((world.total("a").await, world.positions("a").await.len()), (Some((4, 40)), 4));
 }
+
+#[tokio::test(start_paused = true)]
+async fn retention_spares_a_new_view_that_has_yet_to_answer() {
+    let world = Fixture::new();
+    write(&world.writer(Views::new()), "a", 0, &[1; 5]).await;
+    sleep(5 * SECOND).await;
+    let tables = FaultyStore::new(world.tables.clone(), 0);
+    tables.script(Call::Read, [Weather::Hangs]);
+    let writer = world.writer(Views::new().record(totals(&tables)));
+    tokio::spawn(writer.prune_until(Retention::by_count(2, SECOND).unwrap(), Default::default()));
+    sleep(20 * SECOND).await;
+    assert_eq!(world.total("a").await, Some((5, 5)));
+    assert_eq!(writer.fenced().extent("a").await.unwrap().floor.length, 3);
+}

@@ -21,6 +21,7 @@ pub(crate) struct Rigged {
 pub(crate) struct Rig {
     pub(crate) puts_fail: bool,
     pub(crate) puts_hang: bool,
+    pub(crate) clears_hang: bool,
     /// This key's commits and puts take an hour.
     pub(crate) slow_key: Option<Key>,
     pub(crate) weakening: Option<Weakening>,
@@ -162,6 +163,9 @@ impl Tables for Rigged {
     }
 
     async fn clear(&self, table: &Table) -> Result<(), StoreError> {
+        if self.rig().clears_hang {
+            std::future::pending::<()>().await;
+        }
         if **table == *ROWS {
             self.rig().row_writes.clear();
         }

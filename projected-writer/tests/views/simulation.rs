@@ -181,8 +181,6 @@ fn simulate(
             world.history.allow_retention();
         }
         *world.processes.borrow_mut() = (0..3).map(|_| world.start_process()).collect();
-        // Retention respects only the views that the store has heard of.
-        sleep(SECOND / 10).await;
         world.network.randomly((1 + world.draw(3)) as f64 / 15.0, Duration::from_millis(4));
         join(join_all((0..4).map(|name| world.client(name))), world.do_chores()).await;
         world.network.heal();

@@ -6,6 +6,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::harness::*;
+use crate::rigged::{ROWS, Rigged};
 
 #[tokio::test(start_paused = true)]
 async fn a_crash_between_the_two_writes_is_made_good_unasked() {
@@ -99,4 +100,33 @@ async fn resume_brings_one_key_up_to_date() {
     writer.resume("a").await.unwrap();
     writer.resume("a").await.unwrap();
     assert_eq!((world.total("a").await, world.positions("a").await), (Some((1, 5)), vec![0]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_view_that_hangs_holds_up_another_only_once() {
+    let (world, bad) = (Fixture::new(), Rigged::default());
+    let writer = world.writer(world.record().rows(rows(&bad)));
+    sleep(SECOND / 2).await;
+    bad.rig().puts_hang = true;
+    for key in 1000..3000 {
+        writer.fenced().write(key.into(), vec![Write::new(key, 0, 1)]).await;
+    }
+    sleep(12 * SECOND).await;
+    assert_eq!(world.total("2999").await, Some((1, 1)));
+    bad.rig().puts_hang = false;
+    sleep(15 * SECOND).await;
+    assert!(world.pending().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clear_that_hangs_is_reported_and_holds_up_no_other_view() {
+    let (world, bad) = (Fixture::new(), Rigged::default());
+    let writer = world.writer(world.record().rows(rows(&bad)));
+    bad.rig().clears_hang = true;
+    timeout(SECOND, writer.rebuild(ROWS, |_| {})).await.unwrap_err();
+    sleep(2 * SECOND).await;
+    writer.fenced().write("a".into(), vec![Write::new("a", 0, 5)]).await;
+    sleep(2 * SECOND).await;
+    assert_eq!(world.total("a").await, Some((1, 5)));
+    assert!(matches!(writer.status().failures[0].fault(), Fault::Emptying));
 }
