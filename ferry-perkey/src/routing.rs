@@ -98,10 +98,10 @@ impl<K: Eq + Clone> Table for KeyTable<K> {
         recorded(&self.keys, lane)
     }
 
-    fn remove(&mut self, lane: LaneId) {
+    fn remove(&mut self, lane: LaneId) -> Hashed<K> {
         let entry = self.lanes.find_entry(recorded(&self.keys, lane).hash, |&it| it == lane);
         entry.expect("a lane with a key is in the table").remove();
-        self.keys[lane] = None;
+        self.keys[lane].take().expect("a lane that exists has a key")
     }
 }
 

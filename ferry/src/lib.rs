@@ -20,3 +20,7 @@ pub use stats::Stats;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/batching.md")]
 struct BatchingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct RootReadme;

@@ -4,6 +4,7 @@ mod adapters;
 mod batches;
 mod failures;
 mod first_use;
+mod keys;
 mod lanes;
 mod middleware;
 mod observing;

@@ -86,8 +86,8 @@ impl Reference {
         let fits = |held: (usize, usize), most, heaviest| {
             held.0 == 0 || (held.0 < most && held.1 + weight <= heaviest)
         };
-        let fits = fits(self.held(None), setup.room, setup.room_weight)
-            && fits(self.held(Some(key)), setup.share, setup.share_weight);
+        let in_share = fits(self.held(Some(key)), setup.share, setup.share_weight);
+        let fits = in_share && fits(self.held(None), setup.room, setup.room_weight);
         let answer = if !self.open {
             "Closed"
         } else if direct || fits || setup.wait {
@@ -95,6 +95,13 @@ impl Reference {
             self.waiting.push(Waiting { id, key, weight, rank, deadline, flushed: false, direct });
             "pending"
         } else {
+            let in_the_way = |it: &Waiting| match in_share {
+                true => !self.is_busy(it.key) && !self.is_due(it.key),
+                false => it.key == key,
+            };
+            if let Some(oldest) = self.waiting.iter().position(in_the_way) {
+                self.waiting[oldest].flushed = true;
+            }
             "Full"
         };
         self.answers.push(answer.into());

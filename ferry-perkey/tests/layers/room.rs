@@ -1,8 +1,10 @@
 //! The waiting room: refusal, withdrawal and the waiting mode.
 
+use std::cell::Cell;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use tower::{Service, ServiceExt};
 
 use crate::rig::*;
@@ -142,4 +144,46 @@ async fn a_hundred_thousand_waiting_calls_can_be_cancelled_in_any_order() {
         assert_eq!((layer.stats().queued, layer.stats().lanes), (1, 1));
         assert_eq!(backend.end_all().await, [[0], [1]]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_by_weight_sends_the_batch_that_was_in_the_way() {
+    let held = Setup { delay: Duration::MAX, in_flight: 2, ..LANES };
+    for (setup, sent) in [
+        (Setup { room_weight: 100, ..held }, vec![100]),
+        (Setup { share_weight: 70, ..held }, vec![1, 2]),
+        (Setup { room_weight: 100, per_key: false, ..held }, vec![100, 1, 2]),
+    ] {
+        let (layer, backend) = setup.start();
+        let weighing = |id| layer.submit(Input { weight: 30, ..input(id) });
+        let _waiting = [100, 1, 2].map(weighing);
+        assert!(backend.batches().await.is_empty());
+        assert_eq!(heard(&mut weighing(3)), "Full");
+        assert_eq!(backend.batches().await, [sent]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn joining_many_refused_calls_polls_each_at_most_twice() {
+    let (layer, polls) = (Setup { room: 1, ..PLAIN }.echo(), &Cell::new(0));
+    let counted = (0..2000).map(|id| {
+        let mut reply = layer.submit(input(id));
+        std::future::poll_fn(move |cx| {
+            polls.set(polls.get() + 1);
+            reply.poll_unpin(cx)
+        })
+    });
+    futures::future::join_all(counted).await;
+    assert!(polls.get() <= 4000, "{} polls", polls.get());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ready_handle_stays_ready_until_it_is_called_or_cloned() {
+    let (mut other, _backend) = Setup { room: 1, wait: true, ..PLAIN }.start();
+    let (mut called, mut cloned) = (other.clone(), other.clone());
+    assert!(called.is_ready() && cloned.is_ready());
+    let _fills = other.send([1]);
+    assert!(called.is_ready() && cloned.is_ready() && !other.is_ready());
+    let _used = (called.call(input(2)), cloned.clone());
+    assert!(!called.is_ready() && !cloned.is_ready());
 }

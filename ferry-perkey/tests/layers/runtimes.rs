@@ -5,6 +5,7 @@ use std::thread;
 
 use futures::FutureExt;
 use tokio::runtime::{Builder, Runtime};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::rig::*;
 
@@ -101,5 +102,56 @@ fn a_runtime_that_shuts_down_before_a_task_starts_answers_everyone() {
         };
         drop(runtime);
         assert_eq!(all_heard(replies), ["NoRuntime"]);
+    }
+}
+
+#[test]
+fn a_task_left_on_an_undriven_runtime_holds_up_no_caller_of_another() {
+    for (setup, delay) in ALIKE.into_iter().flat_map(|setup| [0, 20].map(|ms| (setup, millis(ms))))
+    {
+        for started in [false, true] {
+            let (layer, undriven) = (Setup { delay, batch: 2, ..setup }.echo(), paused_runtime());
+            undriven.block_on(async {
+                let _leaves = layer.send([1]);
+                if started && !delay.is_zero() {
+                    settle().await;
+                }
+            });
+            paused_runtime().block_on(async {
+                let replies = futures::future::try_join_all(layer.send([2, 3, 4]));
+                assert_eq!(timeout(millis(50), replies).await.unwrap().unwrap(), [2, 3, 4]);
+            });
+            assert_eq!(undriven.block_on(layer.submit(input(5))).unwrap(), 5);
+        }
+    }
+}
+
+#[test]
+fn calls_made_between_two_runtimes_wait_for_the_second() {
+    type Step = fn(Subject, &Runtime);
+    let steps: [Step; 4] = [
+        |layer, next| next.block_on(layer.drain()),
+        |layer, _| layer.flush(),
+        |layer, _| drop(layer.send([2])),
+        |layer, _| drop(layer),
+    ];
+    for (setup, step) in ALL.into_iter().flat_map(|setup| steps.map(|step| (setup, step))) {
+        let (layer,) = paused_runtime().block_on(async { (setup.echo(),) });
+        let (reply, next) = (layer.submit(input(1)), paused_runtime());
+        step(layer, &next);
+        assert_eq!(next.block_on(reply).unwrap(), 1);
+    }
+}
+
+#[test]
+fn deadlines_follow_the_clock_of_the_runtime_at_hand() {
+    let layer = Setup { delay: millis(5), ..PLAIN }.echo();
+    for hours_ahead in [1, 2, 0] {
+        paused_runtime().block_on(async {
+            sleep(millis(hours_ahead * 3_600_000)).await;
+            let start = Instant::now();
+            layer.submit(input(1)).await.unwrap();
+            assert_eq!(start.elapsed(), millis(5));
+        });
     }
 }

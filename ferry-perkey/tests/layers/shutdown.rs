@@ -132,3 +132,19 @@ async fn the_inner_service_may_close_its_own_layer() {
         assert_eq!(describe(layer.submit(input(1)).await), "Interrupted");
     }
 }
+
+/// Work that grew with the square of the calls would take minutes here.
+#[tokio::test(start_paused = true)]
+async fn closing_with_fifty_thousand_calls_in_flight_takes_linear_time() {
+    let (layer, _backend) = Setup { in_flight: usize::MAX, ..LANES }.start();
+    let submit = |key| layer.submit(Input { key, ..input(0) });
+    let replies: Vec<_> = (0..50_000).map(submit).collect();
+    while layer.stats().in_flight < replies.len() {
+        settle().await;
+    }
+    layer.close();
+    while layer.stats().in_flight > 0 {
+        settle().await;
+    }
+    assert!(replies.into_iter().all(|mut reply| heard(&mut reply) == "Interrupted"));
+}

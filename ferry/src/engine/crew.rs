@@ -7,24 +7,30 @@ use std::task::Waker;
 
 use super::pages::Callers;
 use super::shell::Parts;
-use super::sync::{AtomicBool, Mutex, Runtime, RuntimeId};
+use super::sync::{AtomicBool, Mutex, RuntimeId};
 
 /// Waking a parked worker is several times cheaper than spawning one. Past this many, a worker with
 /// nothing to do ends instead, so that a burst leaves little behind.
 const MAX_PARKED: usize = 1024;
 
-/// The workers that have started and not ended.
+/// The runtime that a task is on, if that runs tasks only while someone blocks on it. Callers on
+/// other runtimes cannot count on such a task.
+pub(super) type Confinement = Option<RuntimeId>;
+
+/// The workers that have been summoned and not ended.
 pub(super) struct Crew<P: Parts> {
     /// The most recently parked is last, and is the first to be woken, as its memory is warm.
-    parked: Vec<(Option<RuntimeId>, Arc<Seat<P>>)>,
+    parked: Vec<(Confinement, Arc<Seat<P>>)>,
     seats: BTreeMap<u64, Arc<Seat<P>>>,
     hired: u64,
+    /// How many confined workers are coming, for each runtime that has any.
+    confined: Vec<(RuntimeId, usize)>,
 }
 
 /// What a worker shares with the engine.
 pub(super) struct Seat<P: Parts> {
     number: u64,
-    confinement: Option<RuntimeId>,
+    confinement: Confinement,
     pub(super) waker: Waker,
     /// Set to end the worker's parking.
     pub(super) summoned: AtomicBool,
@@ -41,20 +47,50 @@ pub(super) struct Kit<P: Parts> {
 
 impl<P: Parts> Crew<P> {
     pub(super) fn new() -> Self {
-        Self { parked: Vec::new(), seats: BTreeMap::new(), hired: 0 }
+        Self { parked: Vec::new(), seats: BTreeMap::new(), hired: 0, confined: Vec::new() }
     }
 
-    pub(super) fn join(&mut self, waker: Waker) -> Arc<Seat<P>> {
+    pub(super) fn join(&mut self, waker: Waker, confinement: Confinement) -> Arc<Seat<P>> {
         self.hired += 1;
         let seat = Arc::new(Seat {
             number: self.hired,
-            confinement: Runtime::current().and_then(|runtime| runtime.confinement()),
+            confinement,
             waker,
             summoned: AtomicBool::new(false),
             kit: Mutex::new(Kit { callers: Callers::default(), service: None }),
         });
         self.seats.insert(seat.number, Arc::clone(&seat));
         seat
+    }
+
+    /// Notes that the core counts a worker as coming.
+    #[inline]
+    pub(super) fn expect(&mut self, confinement: Confinement) {
+        let Some(runtime) = confinement else { return };
+        match self.confined.iter_mut().find(|(to, _)| *to == runtime) {
+            Some((_, coming)) => *coming += 1,
+            None => self.confined.push((runtime, 1)),
+        }
+    }
+
+    /// Notes that it no longer does.
+    #[inline]
+    pub(super) fn arrive(&mut self, confinement: Confinement) {
+        let Some(runtime) = confinement else { return };
+        self.confined.retain_mut(|(to, coming)| {
+            *coming -= usize::from(*to == runtime);
+            *coming > 0
+        });
+    }
+
+    /// How many coming workers are confined to some other runtime than `here`.
+    #[inline]
+    pub(super) fn out_of_reach(&self, here: impl FnOnce() -> Confinement) -> usize {
+        if self.confined.is_empty() {
+            return 0;
+        }
+        let here = here();
+        self.confined.iter().filter(|(to, _)| Some(*to) != here).map(|(_, coming)| coming).sum()
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -72,11 +108,10 @@ impl<P: Parts> Crew<P> {
 
     /// Summons a parked worker, which must then be woken. One on another current-thread runtime is
     /// passed over, since nothing may be driving it.
-    pub(super) fn unpark(&mut self) -> Option<Arc<Seat<P>>> {
-        let mut here = None;
-        let mut here = || *here.get_or_insert_with(|| Runtime::current()?.confinement());
+    pub(super) fn unpark(&mut self, here: impl Fn() -> Confinement) -> Option<Arc<Seat<P>>> {
         let index = self.parked.iter().rposition(|(to, _)| to.is_none() || *to == here())?;
-        let (_, seat) = self.parked.remove(index);
+        let (confinement, seat) = self.parked.remove(index);
+        self.expect(confinement);
         seat.summoned.store(true, Release);
         Some(seat)
     }

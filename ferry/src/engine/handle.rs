@@ -3,6 +3,8 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use tokio::sync::futures::OwnedNotified;
@@ -20,6 +22,8 @@ pub struct Handle<I, O, E> {
     last: Option<Place>,
     /// What `poll_ready` waits for.
     held: Option<(Hold, Pin<Box<OwnedNotified>>)>,
+    /// Tower has a service that was ready stay so until it is called. This reserves nothing.
+    ready: AtomicBool,
 }
 
 /// Shared by the handles alone, so that its drop marks the last of them.
@@ -57,12 +61,21 @@ impl<I, O, E> Handle<I, O, E> {
         E: Send + Sync + 'static,
     {
         let engine = Engine::<(I, O, R, S)>::new(plan.clone(), routing, inner);
-        Self { owner: Arc::new(Owner(engine)), last: None, held: None }
+        Self { owner: Arc::new(Owner(engine)), last: None, held: None, ready: false.into() }
     }
 
     #[inline]
     pub fn submit(&self, input: I) -> Reply<O, E> {
+        self.use_readiness();
         self.owner.0.submit(input)
+    }
+
+    /// Reads first, so that threads which share a handle do not write to it.
+    #[inline]
+    fn use_readiness(&self) {
+        if self.ready.load(Relaxed) {
+            self.ready.store(false, Relaxed);
+        }
     }
 
     #[inline]
@@ -74,6 +87,14 @@ impl<I, O, E> Handle<I, O, E> {
     }
 
     pub fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if !*self.ready.get_mut() {
+            ready!(self.poll_room(cx));
+            *self.ready.get_mut() = true;
+        }
+        Poll::Ready(())
+    }
+
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         loop {
             if let Some((hold, eased)) = &mut self.held {
                 ready!(eased.as_mut().poll(cx));
@@ -111,7 +132,9 @@ impl<I, O, E> Handle<I, O, E> {
 
 impl<I, O, E> Clone for Handle<I, O, E> {
     fn clone(&self) -> Self {
-        Self { owner: Arc::clone(&self.owner), last: None, held: None }
+        // Or a producer who readies one handle and calls its clones would never be held back.
+        self.use_readiness();
+        Self { owner: Arc::clone(&self.owner), last: None, held: None, ready: false.into() }
     }
 }
 

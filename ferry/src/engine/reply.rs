@@ -1,9 +1,9 @@
 //! The future that a caller awaits.
 
-use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
 
 use tokio::task::coop;
 
@@ -24,7 +24,10 @@ enum Stage<O, E> {
         /// Set if the call was made outside a runtime, as in `runtime.block_on(ferry.submit(..))`.
         unstarted: Option<Arc<dyn Desk>>,
     },
-    Refused(Error<E>),
+    Refused {
+        error: Error<E>,
+        yielded: bool,
+    },
     Finished,
 }
 
@@ -47,13 +50,13 @@ impl<O, E> Reply<O, E> {
     }
 
     pub(super) fn refused(error: Error<E>) -> Self {
-        Self(Stage::Refused(error))
+        Self(Stage::Refused { error, yielded: false })
     }
 
     pub(super) fn place(&self) -> Option<Place> {
         match self.0 {
             Stage::Admitted { place, .. } => Some(place),
-            Stage::Refused(_) | Stage::Finished => None,
+            Stage::Refused { .. } | Stage::Finished => None,
         }
     }
 }
@@ -70,9 +73,12 @@ impl<O, E> Future for Reply<O, E> {
                 }
                 ready!(ticket.poll(cx))
             }
-            Stage::Refused(error) => {
-                // Or a caller who retries in a loop would starve the task that makes room.
-                ready!(coop::poll_proceed(cx)).made_progress();
+            Stage::Refused { error, yielded } => {
+                // Or a caller who retries in a loop would starve the task that makes room. Only
+                // once, or joining many refused replies would poll them all for each budget.
+                if !mem::replace(yielded, true) {
+                    ready!(coop::poll_proceed(cx)).made_progress();
+                }
                 Err(error.clone())
             }
             Stage::Finished => panic!("a reply was polled after it finished"),

@@ -33,8 +33,8 @@ pub trait Table: Default {
     /// The key of a lane that is recorded.
     fn key(&self, lane: LaneId) -> &Self::Key;
 
-    /// Forgets a lane that is recorded.
-    fn remove(&mut self, lane: LaneId);
+    /// Forgets a lane that is recorded, and returns its key.
+    fn remove(&mut self, lane: LaneId) -> Self::Key;
 }
 
 /// A batch that [`Halve`](crate::Halve) can split.

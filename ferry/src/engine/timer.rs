@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::core::Time;
+use super::crew::Confinement;
 use super::shell::{Engine, Parts};
 
 /// Tokio's time, as the core counts it.
@@ -26,12 +27,24 @@ impl Clock {
     }
 
     fn start(&self) -> Instant {
-        *self.start.get_or_init(Instant::now)
+        // Long ago, since a paused runtime's clock may be far ahead of the next runtime's.
+        const MARGIN: Duration = Duration::from_secs(10 * 365 * 86_400);
+        *self.start.get_or_init(|| Instant::now().checked_sub(MARGIN).unwrap_or_else(Instant::now))
     }
 }
 
-/// What the timer task is doing.
-pub(super) enum Timer {
+/// The engine's view of its timer task.
+#[derive(Default)]
+pub(super) struct Timer {
+    phase: Phase,
+    confinement: Confinement,
+    /// Numbers the tasks. One that has been replaced ends when it next runs.
+    shift: u64,
+}
+
+#[derive(Default)]
+enum Phase {
+    #[default]
     Absent,
     /// It will look at the core soon, without being told.
     Woken,
@@ -42,26 +55,43 @@ pub(super) enum Timer {
 }
 
 impl Timer {
+    /// Whether there is a task that a caller on `here` can count on.
+    pub(super) fn is_in_reach(&self, here: impl FnOnce() -> Confinement) -> bool {
+        !matches!(self.phase, Phase::Absent)
+            && (self.confinement.is_none() || self.confinement == here())
+    }
+
+    /// Counts on a new task from now on, and returns its shift.
+    pub(super) fn replace(&mut self, confinement: Confinement) -> u64 {
+        *self = Self { phase: Phase::Woken, confinement, shift: self.shift + 1 };
+        self.shift
+    }
+
     /// The task's waker, if it sleeps too long for `deadline`, or has nothing left to wait for.
     pub(super) fn disturb(&mut self, deadline: Option<Time>) -> Option<Waker> {
-        let Self::Sleeping { until, waker } = self else { return None };
+        let Phase::Sleeping { until, waker } = &self.phase else { return None };
         let waker = deadline.is_none_or(|deadline| deadline < *until).then(|| waker.clone())?;
-        *self = Self::Woken;
+        self.phase = Phase::Woken;
         Some(waker)
     }
 }
 
-pub(super) fn run<P: Parts>(engine: Arc<Engine<P>>) -> impl Future<Output = ()> + Send {
+pub(super) fn run<P: Parts>(engine: Arc<Engine<P>>, shift: u64) -> impl Future<Output = ()> + Send {
     // Made out here, so that it also covers a task that is dropped before it starts.
-    let mut duty = Duty(Some(engine));
+    let mut duty = Duty { engine: Some(engine), shift };
     async move {
-        let engine = Arc::clone(duty.0.as_ref().expect("just set"));
+        let engine = Arc::clone(duty.engine.as_ref().expect("just set"));
         let mut sleep = pin!(sleep_until(engine.clock.start()));
         let watch = poll_fn(|cx| {
             loop {
-                let mut state = engine.lock_now();
+                let now = engine.clock.now();
+                let mut state = engine.state.lock();
+                if state.timer.shift != shift {
+                    return Poll::Ready(());
+                }
+                state.core.tick(now);
                 let deadline = state.core.next_deadline();
-                state.timer = deadline.map_or(Timer::Absent, |until| Timer::Sleeping {
+                state.timer.phase = deadline.map_or(Phase::Absent, |until| Phase::Sleeping {
                     until,
                     waker: cx.waker().clone(),
                 });
@@ -77,20 +107,25 @@ pub(super) fn run<P: Parts>(engine: Arc<Engine<P>>) -> impl Future<Output = ()> 
 }
 
 /// Answers those who wait if the task is lost: its runtime shut down, or has no time driver.
-struct Duty<P: Parts>(Option<Arc<Engine<P>>>);
+struct Duty<P: Parts> {
+    engine: Option<Arc<Engine<P>>>,
+    shift: u64,
+}
 
 impl<P: Parts> Duty<P> {
     fn discharge(&mut self) {
-        self.0 = None;
+        self.engine = None;
     }
 }
 
 impl<P: Parts> Drop for Duty<P> {
     fn drop(&mut self) {
-        if let Some(engine) = &self.0 {
+        if let Some(engine) = &self.engine {
             let mut state = engine.state.lock();
-            state.timer = Timer::Absent;
-            engine.abandon(state);
+            if state.timer.shift == self.shift {
+                state.timer.phase = Phase::Absent;
+                engine.abandon(state);
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{iter, mem};
 
 use tower::Service;
 
-use super::crew::Seat;
+use super::crew::{Confinement, Seat};
 use super::inner::{call, one_each, poll_guarded};
 use super::observe::Trace;
 use super::pages::Callers;
@@ -24,15 +24,24 @@ const KEPT_CAPACITY: usize = 128;
 const MAX_RESERVED: usize = 1024;
 
 /// The task of a worker that the core already counts as coming.
-pub(super) fn run<P: Parts>(engine: Arc<Engine<P>>) -> impl Future<Output = ()> + Send {
+pub(super) fn run<P: Parts>(
+    engine: Arc<Engine<P>>,
+    confinement: Confinement,
+) -> impl Future<Output = ()> + Send {
     // Made out here, so that its `Drop` also covers a task that is dropped before it starts.
-    let mut worker =
-        Worker { engine, seat: None, duty: Duty::Coming, traces: Vec::new(), wakers: Vec::new() };
+    let mut worker = Worker {
+        engine,
+        confinement,
+        seat: None,
+        duty: Duty::Coming,
+        traces: Vec::new(),
+        wakers: Vec::new(),
+    };
     async move {
         let engine = Arc::clone(&worker.engine);
         // A task's waker never changes, so this one serves for parking and for stopping.
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        let seat = engine.state.lock().crew.join(waker);
+        let seat = engine.state.lock().crew.join(waker, confinement);
         worker.seat = Some(Arc::clone(&seat));
         // Dropped before `worker`: an interrupted call is gone before its lane is freed.
         let mut work = pin!(worker.work(&engine, &seat));
@@ -43,6 +52,7 @@ pub(super) fn run<P: Parts>(engine: Arc<Engine<P>>) -> impl Future<Output = ()> 
 
 struct Worker<P: Parts> {
     engine: Arc<Engine<P>>,
+    confinement: Confinement,
     seat: Option<Arc<Seat<P>>>,
     duty: Duty,
     // Empty between batches, and kept for their capacity.
@@ -120,18 +130,17 @@ impl<P: Parts> Worker<P> {
         let size = inputs.len();
         let span = engine.observer.sent(size, &mut self.traces);
         let mut suspended = false;
-        let outcome = match ready.and(key.map_err(Error::Panicked)) {
-            // A `close` since the cut has answered the callers, and this task is about to end.
-            Ok(_) if engine.is_stopped() => Err(Error::Interrupted),
-            Ok(key) => {
+        let outcome = match (ready, key.map_err(Error::Panicked)) {
+            (Ok(()), Ok(key)) if !engine.is_stopped() => {
                 let service = service.as_mut().expect("it is ready");
                 let request = P::Routing::request(key, inputs);
                 let outputs = call(service, request, span, &mut suspended).await;
                 outputs.and_then(|outputs| one_each(size, outputs))
             }
-            Err(error) => {
+            (ready, key) => {
                 discard(inputs);
-                Err(error)
+                // With no error, a `close` since the cut has answered the callers.
+                ready.and(key.map(discard)).and(Err(Error::Interrupted))
             }
         };
         // A service that failed may be broken for good, so the next batch gets a fresh clone.
@@ -144,7 +153,8 @@ impl<P: Parts> Worker<P> {
             yield_once().await;
             let mut state = engine.state.lock();
             state.core.dismiss();
-            let wanted = state.core.wants_worker();
+            state.crew.arrive(self.confinement);
+            let wanted = state.wants_worker(|| self.confinement);
             self.carry_on(engine, seat, state, wanted);
         }
     }
@@ -169,6 +179,7 @@ impl<P: Parts> Worker<P> {
                 }
             },
         );
+        state.crew.arrive(self.confinement);
         state.pages.redeem(&mut kit.callers);
         drop(kit);
         let Some(lane) = lane else {
@@ -220,7 +231,7 @@ impl<P: Parts> Worker<P> {
         engine.observer.finished();
         let mut state = engine.lock_now();
         state.core.finish(lane);
-        let wanted = state.core.wants_worker();
+        let wanted = state.wants_worker(|| self.confinement);
         // Callers just answered often call again at once. Letting them makes one batch of what
         // would be several small ones, and costs no timer.
         let gather = size > 1 && state.core.next_batch().is_none_or(|(_, can_grow)| can_grow);
@@ -242,6 +253,7 @@ impl<P: Parts> Worker<P> {
     ) {
         self.duty = if again {
             state.core.summon();
+            state.crew.expect(self.confinement);
             Duty::Coming
         } else if !engine.is_stopped() && state.crew.park(seat) {
             Duty::Parked
@@ -269,7 +281,8 @@ impl<P: Parts> Drop for Worker<P> {
         match self.duty {
             Duty::Running(lane) => state.core.finish(lane),
             Duty::Coming | Duty::Parked if !parked && !self.engine.is_stopped() => {
-                state.core.dismiss()
+                state.core.dismiss();
+                state.crew.arrive(self.confinement);
             }
             Duty::Coming | Duty::Parked | Duty::Retired => return,
         }

@@ -45,6 +45,8 @@ struct Waiting {
     deadline: u64,
     /// It is no longer in the room, and is sent even if its caller leaves.
     direct: bool,
+    /// A call was refused while it waited, so it may leave early.
+    in_the_way: bool,
 }
 
 #[derive(Default)]
@@ -127,6 +129,7 @@ impl Judge {
         }
         if let Some(refusal) = refusal {
             let full = self.is_full(setup, facts.key, facts.weight);
+            self.waiting.iter_mut().for_each(|it| it.in_the_way = true);
             require(refusal == "Full", "1: wrong refusal")?;
             return require(full && !setup.wait, "3: refused with room");
         }
@@ -139,6 +142,7 @@ impl Judge {
             facts,
             deadline: self.now + setup.delay.as_millis() as u64,
             direct,
+            in_the_way: false,
         });
         require(fits, "3: admitted without room")
     }
@@ -165,7 +169,8 @@ impl Judge {
         next.sort_by_key(|it| (!it.direct, if setup.ranked { it.facts.rank } else { 0 }));
         require(next.iter().map(|it| &it.facts.id).take(batch.len()).eq(batch), "7: out of order")?;
         let ready = self.ready_keys(setup, self.now);
-        require(ready.contains(&key) || self.is_full(setup, key, 1), "4: early")?;
+        let pressed = next.iter().any(|it| it.in_the_way) || self.is_full(setup, key, 1);
+        require(ready.contains(&key) || pressed, "4: early")?;
         // With a delay, a timer and a call's end fall in one millisecond in either order.
         for other in ready.into_iter().filter(|other| *other != key && setup.delay.is_zero()) {
             let passed_by = self.passed_by.entry(other).or_default();

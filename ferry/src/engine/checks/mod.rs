@@ -26,7 +26,7 @@ impl Table for SmallTable {
         self.0[lane].as_ref().expect("a recorded lane")
     }
 
-    fn remove(&mut self, lane: LaneId) {
-        self.0[lane].take().expect("a recorded lane");
+    fn remove(&mut self, lane: LaneId) -> u8 {
+        self.0[lane].take().expect("a recorded lane")
     }
 }

@@ -148,7 +148,7 @@ impl Shell {
         let mut key = input.key;
         if self.flaw == Some(Flaw::NonAtomicAdmission) && world.half_done.is_none() {
             let mut seen = world.core.clone();
-            let summons = admit(&mut seen, key).is_ok() && seen.wants_worker();
+            let summons = admit(&mut seen, key).is_ok() && seen.wants_worker(0);
             world.half_done = Some(HalfDone::Admission { summons });
             return;
         }
@@ -171,6 +171,9 @@ impl Shell {
         );
         let full = world.is_full(input.key, input.weight as u128, &self.limits);
         world.require(world::JUST_REFUSAL, verdict != Err(Refusal::Full) || full);
+        if verdict == Err(Refusal::Full) {
+            world.excuse_deadlines();
+        }
         world.callers.push(Caller { input, stage, left: false });
         let stale = world.half_done.take_if(|half| *half != HalfDone::Close);
         if stale != Some(HalfDone::Admission { summons: false }) {
@@ -269,7 +272,7 @@ impl Shell {
 
 /// What `Engine::act` does at the end of every step.
 fn staff(world: &mut World) {
-    while !world.closed && world.core.wants_worker() {
+    while !world.closed && world.core.wants_worker(0) {
         world.core.summon();
         world.workers.push(Worker::Coming);
     }

@@ -102,6 +102,15 @@ impl World {
         }
     }
 
+    /// A refusal shows that the room is full, so what waits now may leave early.
+    pub(super) fn excuse_deadlines(&mut self) {
+        for caller in &mut self.callers {
+            if let Stage::Waiting { deadline, .. } = &mut caller.stage {
+                *deadline = 0;
+            }
+        }
+    }
+
     /// Whether every caller who stayed has an answer, and nothing is left behind.
     pub(super) fn is_settled(&self) -> bool {
         let done = |caller: &Caller| {

@@ -63,9 +63,9 @@ impl<T: Table, R: Ord, P> Lanes<T, R, P> {
         lane
     }
 
-    /// Removes a lane that is resting and empty.
-    pub(super) fn remove(&mut self, lane: LaneId) {
-        self.table.remove(lane);
+    /// Removes a lane that is resting and empty, and returns its key.
+    pub(super) fn remove(&mut self, lane: LaneId) -> T::Key {
+        let key = self.table.remove(lane);
         self.vacant.push(lane);
         // Low numbers are the ones in use when a few keys are hot, and those would regrow their
         // buffers for every batch. Kept in this proportion, all the buffers together stay small.
@@ -73,6 +73,7 @@ impl<T: Table, R: Ord, P> Lanes<T, R, P> {
         if self.len() == 0 && self.all.len() > KEPT_LANES {
             *self = Self::new();
         }
+        key
     }
 
     /// Moves a lane. One that is already due keeps its turn.

@@ -11,7 +11,13 @@ mod lanes;
 mod limits;
 mod queue;
 mod room;
+#[cfg(test)]
+mod tests;
 mod turns;
+
+use std::mem;
+
+use smallvec::SmallVec;
 
 use self::lanes::{Lanes, Standing};
 pub(crate) use self::limits::{Limits, Load};
@@ -29,7 +35,7 @@ pub(crate) type Time = u64;
 /// The lanes of one service: `T` finds them, `R` ranks inputs, and `P` is an input with whatever
 /// the shell attaches to it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Core<T, R, P> {
+pub(crate) struct Core<T: Table, R, P> {
     next_serial: Serial,
     coming: usize,
     running: usize,
@@ -40,7 +46,11 @@ pub(crate) struct Core<T, R, P> {
     flushed: Serial,
     admitting: bool,
     limits: Limits,
+    spent: Spent<T::Key>,
 }
+
+/// Keys that are no longer needed. Their `Drop` is the user's code, so it is left to the shell.
+pub(crate) type Spent<K> = SmallVec<[K; 1]>;
 
 /// Where an admitted input is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,10 +87,12 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
             flushed: 0,
             admitting: true,
             limits,
+            spent: Spent::new(),
         }
     }
 
-    /// Admits an input, or refuses it without calling `payload`.
+    /// Admits an input, or refuses it without calling `payload`. Nothing has changed if the user's
+    /// `Eq` or `Ord` panics.
     #[inline]
     pub(crate) fn admit(
         &mut self,
@@ -90,6 +102,7 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
         payload: impl FnOnce() -> P,
     ) -> Result<Place, Refusal> {
         if !self.admitting {
+            self.spend(key);
             return Err(Refusal::Closed);
         }
         let found = self.lanes.table.find(&key);
@@ -99,17 +112,28 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
             && self.lanes.turns.len() < self.limits.in_flight - self.running;
         let held = found.map_or(Load::default(), |lane| self.lanes.all[lane].queue.load());
         if !direct && !self.room.admits(held, weight, &self.limits) {
+            self.spend(key);
+            self.make_way(found.filter(|_| !held.has_space(weight, self.limits.share)));
             return Err(Refusal::Full);
         }
-        let lane = found.unwrap_or_else(|| self.lanes.open(key));
+        let lane = match found {
+            Some(lane) => {
+                self.spend(key);
+                lane
+            }
+            None => self.lanes.open(key),
+        };
         let serial = self.next_serial;
+        if let Some(rank) = rank.filter(|_| !direct) {
+            self.lanes.all[lane].queue.rank(serial, rank);
+        }
         self.next_serial += 1;
         let payload = Some(payload());
         if direct {
             self.lanes.all[lane].direct = payload;
         } else {
             let deadline = self.now.saturating_add(self.limits.delay);
-            self.lanes.all[lane].queue.push(Entry { serial, deadline, weight, payload }, rank);
+            self.lanes.all[lane].queue.push(Entry { serial, deadline, weight, payload });
         }
         self.settle(lane, held);
         Ok(Place { lane, serial })
@@ -124,18 +148,20 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
         Some(payload)
     }
 
-    /// Whether there is a batch, and a slot for it, that no coming worker will take.
+    /// Whether there is a batch, and a slot for it, that no coming worker will take. Of those, the
+    /// shell does not count on `out_of_reach`.
     #[inline]
-    pub(crate) fn wants_worker(&self) -> bool {
-        if self.coming >= self.limits.in_flight.saturating_sub(self.running) {
+    pub(crate) fn wants_worker(&self, out_of_reach: usize) -> bool {
+        let coming = self.coming - out_of_reach;
+        if coming >= self.limits.in_flight.saturating_sub(self.running) {
             return false;
         }
-        if self.coming == 0 {
+        if coming == 0 {
             return self.next_lane().is_some();
         }
         // A lane that may have several calls has work for a worker for each full batch.
-        let full_batches = self.limits.batch.count.saturating_mul(self.coming + 1);
-        self.coming < self.lanes.turns.len()
+        let full_batches = self.limits.batch.count.saturating_mul(coming + 1);
+        coming < self.lanes.turns.len()
             || (!self.limits.one_call_per_lane && self.room.total.count >= full_batches)
     }
 
@@ -175,9 +201,9 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
         self.settle(lane, self.lanes.all[lane].queue.load());
     }
 
-    /// Moves the time forward.
+    /// Sets the time. It goes back only while no deadline is held: another runtime has another clock.
     pub(crate) fn tick(&mut self, now: Time) {
-        self.now = self.now.max(now);
+        self.now = if self.room.total.count == 0 { now } else { self.now.max(now) };
         self.promote(self.now);
     }
 
@@ -197,7 +223,9 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
     pub(crate) fn evict(&mut self) -> Vec<P> {
         let mut evicted = Vec::new();
         let mut id = 0;
-        while let Some(lane) = self.lanes.all.get_mut(id) {
+        // Every lost worker comes here, and all but the first must find at once that nothing is left.
+        while self.room.total.count > 0 || self.lanes.turns.len() > 0 {
+            let lane = &mut self.lanes.all[id];
             let (held, before) = (lane.queue.load(), evicted.len());
             evicted.extend(lane.direct.take());
             let everything = Load { count: usize::MAX, weight: u128::MAX };
@@ -251,7 +279,7 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
 
     /// Whether a [`Hold::Share`] may have ended since this was last asked.
     pub(crate) fn share_eased(&mut self) -> bool {
-        std::mem::take(&mut self.room.share_eased) || !self.admitting
+        mem::take(&mut self.room.share_eased) || !self.admitting
     }
 
     /// Whether nothing more will be admitted, and all that was has finished.
@@ -262,6 +290,12 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
 
     pub(crate) fn key(&self, lane: LaneId) -> &T::Key {
         self.lanes.table.key(lane)
+    }
+
+    /// Hands over the keys that the last steps had no more use for.
+    #[inline]
+    pub(crate) fn take_spent(&mut self) -> Option<Spent<T::Key>> {
+        mem::needs_drop::<T::Key>().then(|| mem::take(&mut self.spent))
     }
 
     /// How many inputs wait, calls run and lanes exist.
@@ -276,6 +310,23 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
             let &(_, _, lane) = self.lanes.gathering.first()?;
             self.room.is_full(&self.limits).then_some(lane)
         })
+    }
+
+    #[inline]
+    fn spend(&mut self, key: T::Key) {
+        if mem::needs_drop::<T::Key>() {
+            self.spent.push(key);
+        }
+    }
+
+    /// After a refusal, sends on the lane whose share was full, or else the oldest that gathers.
+    /// Weights seldom meet a limit exactly, so a room can refuse calls without having reached it.
+    #[cold]
+    fn make_way(&mut self, over_share: Option<LaneId>) {
+        if let Some(id) = over_share.or(self.lanes.gathering.first().map(|first| first.2)) {
+            self.lanes.all[id].queue.hurry();
+            self.settle(id, self.lanes.all[id].queue.load());
+        }
     }
 
     fn promote(&mut self, until: Time) {
@@ -306,7 +357,8 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
         let idle = standing == Standing::Resting && lane.running == 0;
         self.lanes.stand(id, standing);
         if idle {
-            self.lanes.remove(id);
+            let key = self.lanes.remove(id);
+            self.spend(key);
         }
     }
 }

@@ -42,12 +42,20 @@ impl<R: Ord, P> Queue<R, P> {
         find(&self.entries, serial).is_some()
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, entry: Entry<P>, rank: Option<R>) {
-        // First, so that nothing has changed if the user's `Ord` panics.
-        if let Some(rank) = rank {
-            self.ranks.insert((rank, entry.serial));
+    /// Brings the oldest input's deadline forward to now.
+    pub(super) fn hurry(&mut self) {
+        if let Some(oldest) = self.entries.front_mut() {
+            oldest.deadline = 0;
         }
+    }
+
+    /// Ranks the input that is about to be pushed.
+    pub(super) fn rank(&mut self, serial: Serial, rank: R) {
+        self.ranks.insert((rank, serial));
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, entry: Entry<P>) {
         self.load = self.load.plus(Load::one(entry.weight));
         self.entries.push_back(entry);
     }
@@ -108,6 +116,12 @@ impl<R: Ord, P> Queue<R, P> {
 
     pub(super) fn shrink_to(&mut self, bytes: usize) {
         self.entries.shrink_to(bytes / size_of::<Entry<P>>());
+    }
+
+    /// Entries and ranks held, gaps included, and the bytes reserved for entries.
+    #[cfg(test)]
+    pub(super) fn footprint(&self) -> (usize, usize, usize) {
+        (self.entries.len(), self.ranks.len(), self.entries.capacity() * size_of::<Entry<P>>())
     }
 
     fn sweep(&mut self) {

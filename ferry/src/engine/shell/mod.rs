@@ -1,10 +1,11 @@
 //! Holds the core under one lock, and acts on what it decides.
 //!
-//! Every step is: lock, tell the core, [`Engine::act`]. Tasks are woken and spawned, and inputs and
-//! outputs dropped, only after the lock is released, since any of those may come back to it.
+//! Every step is: lock, tell the core, [`Engine::act`]. Tasks are woken and spawned, and inputs,
+//! keys and outputs dropped, only after the lock is released, since any of those may come back to it.
 
 mod port;
 
+use std::cell::LazyCell;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, PoisonError, Weak};
 use std::task::Waker;
@@ -13,14 +14,14 @@ use smallvec::SmallVec;
 use tokio::sync::{Notify, Semaphore};
 use tower::Service;
 
-use super::core::Core;
-use super::crew::{Crew, Seat};
+use super::core::{Core, Spent};
+use super::crew::{Confinement, Crew, Seat};
 use super::observe::{Observer, Trace};
 use super::pages::{Callers, Pages, Stub};
 use super::panics::discard;
 use super::sync::{AtomicBool, Mutex, MutexGuard, Runtime};
 use super::timer::{self, Clock, Timer};
-use super::{Plan, Routing, worker};
+use super::{Plan, Routing, Table, worker};
 use crate::{Error, Stats};
 
 /// The types that an engine is made of, under one name.
@@ -95,6 +96,9 @@ pub(super) struct State<P: Parts> {
     room_awaited: bool,
     /// The runtime last seen, for callers who are outside any.
     home: Option<Runtime>,
+    /// Whether all that waits was submitted outside a runtime and never polled. Then `home`, which
+    /// may have shut down, is not tried before a reply has shown where it is awaited.
+    dormant: bool,
 }
 
 /// An admitted call.
@@ -109,7 +113,7 @@ enum Errand<P: Parts> {
     WakeWorker(Arc<Seat<P>>),
     SpawnWorker(Runtime),
     WakeTimer(Waker),
-    SpawnTimer(Runtime),
+    SpawnTimer(Runtime, u64),
     EaseRoom,
     EaseShare,
 }
@@ -123,11 +127,12 @@ impl<P: Parts> Engine<P> {
             state: Apart(Mutex::new(State {
                 core: Core::new(plan.limits),
                 crew: Crew::new(),
-                timer: Timer::Absent,
+                timer: Timer::default(),
                 totals: Stats::default(),
                 pages: Pages::new(me.clone()),
                 room_awaited: false,
                 home: Runtime::current(),
+                dormant: false,
             })),
             inner: Mutex::new(Some(Arc::new(inner.into()))),
             observer: Observer::new(plan.name.clone()),
@@ -168,23 +173,31 @@ impl<P: Parts> Engine<P> {
     /// or else the last one seen. With neither, they are left to the first poll of a reply.
     #[inline]
     pub(super) fn act(&self, state: Locked<'_, P>) {
-        self.act_on(state, current_or_home);
+        let runtime = if state.dormant { current } else { current_or_home };
+        self.act_on(state, runtime);
     }
 
     #[inline(always)]
-    fn act_on(&self, state: Locked<'_, P>, runtime: FindRuntime) -> Option<Unstarted> {
+    fn act_on(&self, mut state: Locked<'_, P>, runtime: FindRuntime) -> Option<Unstarted> {
         let Plan { limits, .. } = &self.plan;
         let quiet = limits.delay == 0 && !limits.wait_when_full;
-        if quiet && !state.core.wants_worker() && !state.core.is_drained() {
-            return None;
-        }
-        self.run_errands(state, runtime)
+        let spent = state.core.take_spent();
+        let here = || runtime(state.home.as_ref())?.confinement();
+        let unstarted = if quiet && !state.wants_worker(here) && !state.core.is_drained() {
+            drop(state);
+            None
+        } else {
+            self.run_errands(state, runtime)
+        };
+        spent.into_iter().flatten().for_each(discard);
+        unstarted
     }
 
     fn run_errands(&self, mut state: Locked<'_, P>, runtime: FindRuntime) -> Option<Unstarted> {
         let mut errands = SmallVec::new();
         state.ease(&mut errands);
         let staffed = state.staff(&mut errands, runtime);
+        state.dormant &= staffed.is_err();
         if state.core.is_drained() {
             self.stop(state);
         } else {
@@ -193,9 +206,13 @@ impl<P: Parts> Engine<P> {
         for errand in errands {
             match errand {
                 Errand::WakeWorker(seat) => seat.waker.wake_by_ref(),
-                Errand::SpawnWorker(runtime) => runtime.spawn(worker::run(self.share())),
+                Errand::SpawnWorker(runtime) => {
+                    runtime.spawn(worker::run(self.share(), runtime.confinement()))
+                }
                 Errand::WakeTimer(waker) => waker.wake(),
-                Errand::SpawnTimer(runtime) => runtime.spawn(timer::run(self.share())),
+                Errand::SpawnTimer(runtime, shift) => {
+                    runtime.spawn(timer::run(self.share(), shift))
+                }
                 Errand::EaseRoom => self.room_eased.notify_waiters(),
                 Errand::EaseShare => self.share_eased.notify_waiters(),
             }
@@ -247,36 +264,55 @@ impl<P: Parts> Engine<P> {
 type FindRuntime = fn(Option<&Runtime>) -> Option<Runtime>;
 type Errands<P> = SmallVec<[Errand<P>; 2]>;
 
+fn current(_: Option<&Runtime>) -> Option<Runtime> {
+    Runtime::current()
+}
+
 fn current_or_home(home: Option<&Runtime>) -> Option<Runtime> {
     Runtime::current().or_else(|| home.cloned())
 }
 
 impl<P: Parts> State<P> {
+    /// Whether a worker is wanted, as seen from the runtime `here`.
+    #[inline]
+    pub(super) fn wants_worker(&self, here: impl FnOnce() -> Confinement) -> bool {
+        self.core.wants_worker(self.crew.out_of_reach(here))
+    }
+
     /// Answers all who wait. Under the lock, so that nobody sees an empty engine with answers due.
     fn evict(&mut self, error: Error<P::Error>) -> Evicted<P> {
         let (calls, mut callers) = (self.core.evict(), Callers::default());
         calls.iter().for_each(|call| callers.add(call.stub));
         self.pages.redeem(&mut callers);
-        Evicted { calls, wakers: callers.fail(error) }
+        Evicted { calls, keys: self.core.take_spent(), wakers: callers.fail(error) }
     }
 
     /// Sees that the workers and the timer which the core wants are on their way.
     fn staff(&mut self, errands: &mut Errands<P>, runtime: FindRuntime) -> Result<(), Unstarted> {
-        let mut runtime = || {
-            let found = runtime(self.home.as_ref()).ok_or(Unstarted)?;
-            Ok(self.home.insert(found).clone())
-        };
-        while self.core.wants_worker() {
-            errands.push(match self.crew.unpark() {
+        let found = LazyCell::new(|| runtime(self.home.as_ref()));
+        let here = || found.as_ref()?.confinement();
+        let mut spawns_on = None;
+        while self.core.wants_worker(self.crew.out_of_reach(here)) {
+            errands.push(match self.crew.unpark(here) {
                 Some(seat) => Errand::WakeWorker(seat),
-                None => Errand::SpawnWorker(runtime()?),
+                None => {
+                    let runtime = spawns_on.insert(found.clone().ok_or(Unstarted)?);
+                    self.crew.expect(runtime.confinement());
+                    Errand::SpawnWorker(runtime.clone())
+                }
             });
             self.core.summon();
         }
         let deadline = self.core.next_deadline();
-        if let (Timer::Absent, Some(_)) = (&self.timer, deadline) {
-            errands.push(Errand::SpawnTimer(runtime()?));
-            self.timer = Timer::Woken;
+        if deadline.is_some() && !self.timer.is_in_reach(here) {
+            let runtime = spawns_on.insert(found.clone().ok_or(Unstarted)?);
+            errands.extend(self.timer.disturb(None).map(Errand::WakeTimer));
+            let shift = self.timer.replace(runtime.confinement());
+            errands.push(Errand::SpawnTimer(runtime.clone(), shift));
+        }
+        drop(found);
+        if spawns_on.is_some() {
+            self.home = spawns_on;
         }
         errands.extend(self.timer.disturb(deadline).map(Errand::WakeTimer));
         Ok(())
@@ -297,12 +333,14 @@ impl<P: Parts> State<P> {
 /// Calls that were removed from the core unsent.
 struct Evicted<P: Parts> {
     calls: Vec<Call<P>>,
+    keys: Option<Spent<<TableOf<P> as Table>::Key>>,
     wakers: Vec<Waker>,
 }
 
 impl<P: Parts> Evicted<P> {
     fn release(self) {
         self.calls.into_iter().for_each(discard);
+        self.keys.into_iter().flatten().for_each(discard);
         self.wakers.into_iter().for_each(Waker::wake);
     }
 }

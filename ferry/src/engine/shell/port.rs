@@ -11,13 +11,17 @@ use crate::engine::core::{Hold, Place, Refusal};
 use crate::engine::handle::Port;
 use crate::engine::panics::contain;
 use crate::engine::reply::Desk;
-use crate::engine::sync::Runtime;
 use crate::{Error, Reply, Stats};
 
 impl<P: Parts> Port<P::Input, P::Output, P::Error> for Engine<P> {
     fn submit(&self, input: P::Input) -> Reply<P::Output, P::Error> {
-        let weigh = || self.plan.weigh.as_ref().map_or(0, |weigh| weigh(&input));
-        let ((key, rank), weight) = match contain(|| (self.routing.route(&input), weigh())) {
+        let measure = || {
+            let (key, rank) = self.routing.route(&input);
+            // A rank that cannot be compared, such as a NaN, must fail its own call and not the next.
+            _ = rank.as_ref().map(|rank| rank.cmp(rank));
+            (key, rank, self.plan.weigh.as_ref().map_or(0, |weigh| weigh(&input)))
+        };
+        let (key, rank, weight) = match contain(measure) {
             Ok(measured) => measured,
             Err(message) => return Reply::refused(Error::InputPanicked(message)),
         };
@@ -27,22 +31,33 @@ impl<P: Parts> Port<P::Input, P::Output, P::Error> for Engine<P> {
 
         let mut locked = self.lock_now();
         let state = &mut *locked;
-        let verdict = state.core.admit(key, weight, rank, || {
+        let call = || {
             let (input, trace) = parcel.take().expect("a call is admitted once");
             let (stub, ticket) = state.pages.issue();
             ours = Some(ticket);
             Call { input, stub, trace }
-        });
+        };
+        let verdict = match contain(|| state.core.admit(key, weight, rank, call)) {
+            Ok(verdict) => verdict,
+            Err(message) => {
+                self.act(locked);
+                return Reply::refused(Error::InputPanicked(message));
+            }
+        };
         state.totals.refused += u64::from(verdict == Err(Refusal::Full));
         // Not the runtime last seen: the one that will poll the reply is the better guess.
-        let unstarted = self.act_on(locked, |_| Runtime::current());
+        let unstarted = self.act_on(locked, super::current);
 
         match verdict {
             Ok(place) => {
-                let unstarted = unstarted.map(|Unstarted| self.share() as Arc<dyn Desk>);
+                let unstarted = unstarted.map(|Unstarted| self.postpone());
                 Reply::admitted(ours.expect("issued on admission"), place, unstarted)
             }
             Err(refusal) => {
+                if unstarted.is_some() {
+                    // The refusal made a batch due, and this reply will start nothing.
+                    self.act(self.state.lock());
+                }
                 self.observer.refused(refusal);
                 Reply::refused(match refusal {
                     Refusal::Full => Error::Full,
@@ -104,6 +119,16 @@ impl<P: Parts> Port<P::Input, P::Output, P::Error> for Engine<P> {
     }
 }
 
+impl<P: Parts> Engine<P> {
+    /// Leaves the start of the tasks to the reply of a call that was just admitted.
+    #[cold]
+    fn postpone(&self) -> Arc<dyn Desk> {
+        let mut state = self.state.lock();
+        state.dormant |= matches!(state.core.census(), (0 | 1, 0, 1));
+        self.share()
+    }
+}
+
 impl<P: Parts> Desk for Engine<P> {
     fn withdraw(&self, place: Place) {
         let mut state = self.lock_now();
@@ -117,7 +142,9 @@ impl<P: Parts> Desk for Engine<P> {
     }
 
     fn start(&self) {
-        if let Some(Unstarted) = self.act_on(self.state.lock(), super::current_or_home) {
+        let mut state = self.state.lock();
+        state.dormant = false;
+        if let Some(Unstarted) = self.act_on(state, super::current_or_home) {
             self.abandon(self.state.lock());
         }
     }
