@@ -13,9 +13,9 @@ use spin::mutex::SpinMutex;
 pub(super) use spin::mutex::SpinMutexGuard as MutexGuard;
 
 /// A thread that collides again this soon does little but take the lock.
-const SATURATED: Duration = Duration::from_micros(2);
+const SATURATED: Duration = Duration::from_micros(5);
 const SHORTEST_PAUSE: Duration = Duration::from_nanos(100);
-const LONGEST_PAUSE: Duration = Duration::from_micros(30);
+const LONGEST_PAUSE: Duration = Duration::from_micros(100);
 /// After this long the holder has probably lost its processor, and should be offered ours.
 const YIELD_AFTER: Duration = Duration::from_micros(20);
 /// Yielding does nothing for a holder of lower priority, and sleeping does.
