@@ -15,7 +15,7 @@ impl<T> Mutex<T> {
     }
 }
 
-pub(super) type RuntimeId = ();
+pub(super) type RuntimeId = u8;
 
 #[derive(Clone, Debug)]
 pub(super) struct Runtime;

@@ -310,7 +310,6 @@ impl<P: Parts> State<P> {
             let shift = self.timer.replace(runtime.confinement());
             errands.push(Errand::SpawnTimer(runtime.clone(), shift));
         }
-        drop(found);
         if spawns_on.is_some() {
             self.home = spawns_on;
         }
