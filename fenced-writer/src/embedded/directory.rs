@@ -28,7 +28,9 @@ pub(super) fn check(directory: &Path) -> Result<()> {
     match formats.max() {
         Some(found) if found > VERSION => Err(Error::NewerFormat { found, supported: VERSION }),
         _ if has(INCOMPLETE) => Err(Error::damaged(format!("{shown} is an unfinished backup"))),
-        Some(_) if !has("log") => Err(Error::damaged(format!("{shown} has lost its log"))),
+        Some(_) if !holds_a_file(&log_in(directory))? => {
+            Err(Error::damaged(format!("{shown} has lost its log")))
+        }
         _ => Ok(()),
     }
 }
@@ -39,6 +41,14 @@ pub(super) fn stamp(directory: &Path) -> Result<()> {
 }
 
 pub(super) fn begin_backup(directory: &Path) -> Result<()> {
+    let is_part_of_a_store = |folder: &Path| {
+        let stamp = folder.with_file_name(format!("{FORMAT}{VERSION}"));
+        (folder.ends_with("log") || folder.ends_with("index")) && stamp.exists()
+    };
+    if let Some(part) = directory.ancestors().find(|folder| is_part_of_a_store(folder)) {
+        let shown = part.display();
+        return Err(Error::Invalid(format!("a backup cannot go within {shown}, part of a store")));
+    }
     if !list(directory)?.iter().all(|name| name == "lost+found") {
         let shown = directory.display();
         return Err(Error::Invalid(format!(
@@ -68,6 +78,10 @@ fn list(directory: &Path) -> Result<Vec<String>> {
     let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
     let names = fs::read_dir(directory).and_then(|list| list.map(|e| e.map(name)).collect());
     names.map_err(Error::io(directory))
+}
+
+fn holds_a_file(directory: &Path) -> Result<bool> {
+    Ok(directory.is_dir() && list(directory)?.iter().any(|name| directory.join(name).is_file()))
 }
 
 fn touch(directory: &Path, name: &str) -> Result<()> {

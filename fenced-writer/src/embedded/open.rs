@@ -21,6 +21,9 @@ use super::{EmbeddedStore, directory};
 /// How long opening waits for a store whose last handle was dropped.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(60);
 
+/// How long it waits otherwise, since the tasks of a dropped writer let go of their handles later.
+const DROPPING_PATIENCE: Duration = Duration::from_secs(1);
+
 /// Where a store keeps its log and indexes.
 pub(super) enum Home {
     Directory(PathBuf),
@@ -123,9 +126,11 @@ impl Parts {
         let (closing, began) = (home.closing(), Instant::now());
         // The log's lock covers the indexes too.
         let log = loop {
-            let may_come_free = closing.load(Ordering::SeqCst) > 0;
+            let is_closing = closing.load(Ordering::SeqCst) > 0;
+            let patience = if is_closing { CLOSING_PATIENCE } else { DROPPING_PATIENCE };
+            let may_come_free = began.elapsed() < patience;
             match home.open_log(settings).await {
-                Err(Error::Locked(_)) if may_come_free && began.elapsed() < CLOSING_PATIENCE => {
+                Err(Error::Locked(_)) if may_come_free => {
                     sleep(Duration::from_millis(5)).await;
                 }
                 opened => break opened?,

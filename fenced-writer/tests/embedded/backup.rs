@@ -94,3 +94,14 @@ async fn a_backup_overwrites_nothing_and_an_unfinished_one_does_not_open() {
     assert!(matches!(store.backup(&target).await, Err(Error::Invalid(_))));
     append(&store, "a", 1, 8).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_backup_cannot_go_among_the_files_of_a_store() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = EmbeddedStore::open(&directory).await.unwrap();
+    for target in ["index/0/1/tables/copy", "log/copy"].map(|path| directory.path().join(path)) {
+        assert!(matches!(store.backup(&target).await, Err(Error::Invalid(_))));
+        assert!(!target.exists());
+    }
+    store.close().await.unwrap();
+}

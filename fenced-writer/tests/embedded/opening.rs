@@ -151,3 +151,27 @@ async fn a_bad_setting_is_named_and_nothing_is_created() {
         assert!(!parent.path().join("store").exists());
     }
 }
+
+#[tokio::test]
+async fn a_store_whose_files_are_gone_is_not_taken_for_a_new_one() {
+    let directory = used_directory().await;
+    for part in ["log", "index"].map(|part| directory.path().join(part)) {
+        fs::remove_dir_all(&part).unwrap();
+        fs::create_dir(&part).unwrap();
+    }
+    assert_damaged(directory.path(), "lost its log").await;
+}
+
+#[test]
+fn reopening_waits_for_a_task_that_is_about_to_drop_its_handle() {
+    simulate(async {
+        let machine = Machine::new(1);
+        let store = machine.open().await;
+        append(&store, "a", 1, 8).await.unwrap();
+        tokio::spawn(async move {
+            tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+            drop(store);
+        });
+        assert_eq!(whole_log(&machine.open().await, &"a".into()).await.entries.len(), 1);
+    });
+}

@@ -162,3 +162,19 @@ fn space_still_comes_back_after_a_crash_at_any_step_of_freeing_it() {
         });
     }
 }
+
+#[test]
+fn clearing_a_table_on_a_full_disk_returns_with_its_space_free() {
+    simulate(async {
+        let machine = Machine::new(1).slow().with(|s| s.memory_bytes(64 << 20).disk_bytes(BUDGET));
+        let (store, table) = (machine.open().await, Key::from("table"));
+        for key in (0..20).map(Key::from) {
+            store.put(&table, &key, vec![new_row(0, 50_000)]).await.remove(0).unwrap();
+        }
+        fill(&store, 32, || true).await;
+        let before = machine.index.used_bytes();
+        store.clear(&table).await.unwrap();
+        assert!(machine.index.used_bytes() < before - 900_000);
+        store.put(&table, &table, vec![new_row(0, 150_000)]).await.remove(0).unwrap();
+    });
+}

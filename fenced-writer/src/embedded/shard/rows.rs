@@ -130,7 +130,12 @@ impl Shard {
             let epoch = at.state.memory.epoch(&table) + 1;
             Ok(at.stage_sweeping(|out| item::write_clear(out, &table, epoch)))
         });
-        staged.await?.outcome().await
+        staged.await?.outcome().await?;
+        if self.state.lock().space.is_short {
+            // Whoever refills the table needs its space. The clearing stands even if this fails.
+            let _ = self.flush_to_index().await;
+        }
+        Ok(())
     }
 }
 
