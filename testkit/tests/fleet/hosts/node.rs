@@ -73,14 +73,10 @@ pub(crate) async fn run_node(name: &'static str, world: Arc<World>) -> turmoil::
 pub(crate) async fn run_sweeper(world: Arc<World>) -> turmoil::Result {
     let writer = writer(SWEEPER, &world, true)?;
     if world.setup.retention {
-        // Retention spares only the views that the store has heard of.
-        while writer.sweeper().pass().await.is_err() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
         let mut rng = world.rng();
         let retention =
             Retention::by_count(rng.u64(0..4), Duration::from_millis(rng.u64(1000..1400)))?;
-        writer.fenced().prune_until(retention, CancellationToken::new()).await;
+        writer.prune_until(retention, CancellationToken::new()).await;
     }
     std::future::pending().await
 }

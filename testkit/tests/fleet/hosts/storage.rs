@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fenced_writer::embedded::Error;
 use fenced_writer::embedded::sim::{Crash, FakeIndex, SimDisk};
 use fenced_writer::faulty::{Flaw, FlawedStore};
 use fenced_writer::store::{
@@ -64,14 +65,15 @@ impl Storage {
         on: Hardware,
     ) -> turmoil::Result {
         // With little memory, entries reach the index and the log is trimmed within the run.
-        let mut memory = [8 << 10, 16 << 10, 1 << 20][world.rng().usize(..3)];
-        if world.is_weakened(Weakening::SkippedSync) {
-            // An index that is ahead of its log would report the loss before the checker could.
-            memory = 1 << 20;
-        }
+        let memory = [8 << 10, 16 << 10, 1 << 20][world.rng().usize(..3)];
         let settings = EmbeddedStore::builder().shards(on.shards).memory_bytes(memory);
-        let store = match settings.open_simulated(&on.disk, &on.index).await {
+        let store = match settings.clone().open_simulated(&on.disk, &on.index).await {
             Err(_) if world.switches.lock().failing.contains(name) => std::future::pending().await,
+            // The store mostly reports such a loss itself. A new disk lets the checker have its say.
+            Err(Error::Damaged(_)) if world.is_weakened(Weakening::SkippedSync) => {
+                let new = Hardware::new(&world);
+                settings.open_simulated(&new.disk, &new.index).await?
+            }
             opened => opened?,
         };
         let flaw = match world.setup.weakening {
