@@ -3,21 +3,24 @@
 use std::time::Duration;
 
 use fenced_writer::Retention;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::Backend;
 use crate::service::{STATEMENTS, Writer};
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-
-/// A pass visits every account, so the pause after it grows with it.
-const PAUSE_FOR_EACH_PASS: u32 = 20;
-
-pub(crate) async fn keep_pruning<St: Backend>(writer: Writer<St>, retention: Retention) {
+pub(crate) async fn keep_pruning<St: Backend>(
+    writer: Writer<St>,
+    retention: Retention,
+    pause: Duration,
+) {
+    // The store spares only the entries that a view it has heard of still lacks.
+    while let Err(error) = writer.register().await {
+        tracing::warn!(%error, "retention waits until the views are registered");
+        sleep(pause).await;
+    }
     // The last process may have ended between the two halves of a pass.
     let mut lines_to_trim = true;
     loop {
-        let start = Instant::now();
         let pruned = writer.fenced().prune(retention).await;
         lines_to_trim |= !matches!(pruned, Ok(0));
         if let Err(error) = pruned {
@@ -29,6 +32,6 @@ pub(crate) async fn keep_pruning<St: Backend>(writer: Writer<St>, retention: Ret
                 Err(error) => tracing::warn!(%error, "old lines were not removed"),
             }
         }
-        sleep(SHORTEST_PAUSE.max(start.elapsed() * PAUSE_FOR_EACH_PASS)).await;
+        sleep(pause).await;
     }
 }

@@ -55,11 +55,19 @@ pub struct Settings {
     pub view_patience: Duration,
     /// Which entries to remove in the background. By default none.
     pub retention: Option<Retention>,
+    /// The pause between two passes of retention. A pass visits every account, so the default is
+    /// a minute.
+    pub retention_interval: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_queued: 8192, view_patience: Duration::from_secs(1), retention: None }
+        Self {
+            max_queued: 8192,
+            view_patience: Duration::from_secs(1),
+            retention: None,
+            retention_interval: Duration::from_secs(60),
+        }
     }
 }
 
@@ -85,7 +93,7 @@ impl<St: Backend> Ledger<St> {
 
         let stop = CancellationToken::new();
         if let Some(retention) = settings.retention {
-            let pruning = keep_pruning(writer.clone(), retention);
+            let pruning = keep_pruning(writer.clone(), retention, settings.retention_interval);
             tokio::spawn(stop.clone().run_until_cancelled_owned(pruning));
         }
         let retention = stop.drop_guard();
