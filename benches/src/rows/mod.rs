@@ -10,6 +10,8 @@ mod http;
 mod lanes;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "embedded")]
+mod views;
 #[cfg(feature = "wal")]
 mod wal;
 #[cfg(feature = "writer")]
@@ -26,6 +28,8 @@ pub(crate) const ALL: &[fn() -> Vec<crate::Case>] = &[
     writer::cases,
     #[cfg(feature = "embedded")]
     embedded::cases,
+    #[cfg(feature = "embedded")]
+    views::cases,
     #[cfg(feature = "postgres")]
     postgres::cases,
     #[cfg(feature = "http")]
