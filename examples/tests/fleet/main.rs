@@ -164,7 +164,7 @@ fn three_processes_stay_exact_through_kills_cut_connections_and_server_crashes()
         });
         eventually(|| database.sql(ALL_SETTLED) == "t");
         // This holds the statements against the logs, so that they can stand in for them.
-        assert!(verify().contains(&format!(" {} entries", sent.len())));
+        assert!(verify().contains(&format!("entries: {},", sent.len())));
         look(&survivor.client().unwrap(), &fleet.books, true);
 
         let totals = fleet.books.check_settled(step).unwrap();
