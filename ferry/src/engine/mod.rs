@@ -34,6 +34,7 @@ mod worker;
 
 pub use self::core::LaneId;
 pub use self::handle::Handle;
+pub use self::panics::panic_message;
 pub(crate) use self::routing::OneLane;
 pub use self::routing::{Divisible, Routing, Table};
 pub use self::settings::{Plan, Settings};
