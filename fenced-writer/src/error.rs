@@ -1,9 +1,10 @@
 //! The one error type of the writer.
 
-use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+
+use ferry::engine::panic_message;
 
 use crate::Extent;
 use crate::store::{Cause, StoreError};
@@ -125,12 +126,5 @@ impl fmt::Display for Part {
 
 /// Runs the user's code, turning a panic into its message. Callers discard whatever it touched.
 pub(crate) fn catch_panic<T>(code: impl FnOnce() -> T) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(code)).map_err(panic_message)
-}
-
-pub(crate) fn panic_message(panic: Box<dyn Any + Send>) -> String {
-    match panic.downcast::<String>() {
-        Ok(message) => *message,
-        Err(panic) => (*panic.downcast_ref::<&str>().unwrap_or(&"no message")).to_owned(),
-    }
+    catch_unwind(AssertUnwindSafe(code)).map_err(|panic| panic_message(&*panic).to_owned())
 }

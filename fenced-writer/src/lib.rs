@@ -66,7 +66,16 @@ pub mod postgres;
 mod retention;
 mod schema;
 pub mod store;
+mod timeout;
 mod writer;
+
+/// What `projected-writer` shares with this crate. No part of the stable API.
+#[doc(hidden)]
+pub mod plumbing {
+    pub use ferry::engine::panic_message;
+
+    pub use crate::timeout::{Timeout, timeout_at};
+}
 
 pub use codec::Value;
 #[cfg(feature = "embedded")]

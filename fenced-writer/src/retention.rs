@@ -67,8 +67,9 @@ impl Retention {
         Expiry { too_old: before(self.max_age), keep_last, protected: before(self.min_age) }
     }
 
-    /// A pass visits every key, so it waits until a fair share of the entries has expired.
-    fn interval(&self) -> Duration {
+    /// The pause between passes: a quarter of the minimum age, and at most ten minutes. A pass
+    /// visits every key, so it waits until a fair share of the entries has expired.
+    pub fn interval(&self) -> Duration {
         (self.min_age / 4).min(Duration::from_secs(600))
     }
 }
@@ -84,6 +85,7 @@ impl<St: Catalog, S, I, O> FencedWriter<St, S, I, O> {
         let (mut after, mut removed) = (None, 0);
         loop {
             let keys = self.keys(after.as_ref(), KEYS_A_CALL).await?;
+            self.retention_released().await?;
             let expiry = retention.expiry(self.now());
             let mut more = !keys.is_empty();
             while more {

@@ -30,10 +30,9 @@ impl<T: Serialize + DeserializeOwned + PartialEq + Send + 'static> Value for T {
 /// [`Error::TooLarge`] past [`MAX_STATE_BYTES`]. [`Error::Unencodable`] if the value cannot be
 /// encoded or would not read back equal.
 pub fn encode<T: Value>(value: &T) -> Result<Bytes, Error> {
-    let mut bytes = Vec::with_capacity(32);
+    let mut bytes = buffer(1);
     append(&mut bytes, value, Part::State, MAX_STATE_BYTES)?;
-    // Exactly sized, since caches count its length.
-    Ok(bytes.into_boxed_slice().into())
+    Ok(exact(bytes))
 }
 
 /// Decodes what [`encode`] made.
@@ -43,6 +42,22 @@ pub fn encode<T: Value>(value: &T) -> Result<Bytes, Error> {
 /// [`Error::Undecodable`] if the bytes are not a `T`.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     read(bytes).map_err(|cause| Error::Undecodable { position: None, cause: cause.into() })
+}
+
+/// Up to this size, copying a buffer is cheaper than having the allocator resize it.
+const SMALL_BYTES: usize = 512;
+
+/// Room for that many values of the usual size.
+pub(crate) fn buffer(values: usize) -> Vec<u8> {
+    Vec::with_capacity(SMALL_BYTES.max(values * 32))
+}
+
+/// Gives up the spare room, since caches and stores count only the length.
+pub(crate) fn exact(buffer: Vec<u8>) -> Bytes {
+    match buffer.len() {
+        ..=SMALL_BYTES => Bytes::copy_from_slice(&buffer),
+        _ => buffer.into_boxed_slice().into(),
+    }
 }
 
 /// MessagePack's mark for an array of two: a payload is `[input, outcome]`.

@@ -44,7 +44,7 @@ use crate::store::StoreError;
 
 async fn named(name: &str, check: BoxFuture<'_, ()>) {
     if let Err(panic) = AssertUnwindSafe(check).catch_unwind().await {
-        panic!("conformance check `{name}` failed: {}", crate::error::panic_message(panic));
+        panic!("conformance check `{name}` failed: {}", ferry::engine::panic_message(&*panic));
     }
 }
 

@@ -35,7 +35,7 @@ impl<'a, S: Value + Default, I: Value, O: Value> Draft<'a, S, I, O> {
             state: None,
             checkpoint: None,
             accepted: SmallVec::with_capacity(fold.writes.len()),
-            payloads: Vec::with_capacity(fold.writes.len() * 32),
+            payloads: codec::buffer(fold.writes.len()),
         }
     }
 
@@ -87,7 +87,7 @@ impl<'a, S: Value + Default, I: Value, O: Value> Draft<'a, S, I, O> {
             None => codec::encode(&self.take_state()?)?,
         };
         // One allocation for all payloads, exactly sized because a store may keep it.
-        let mut payloads = Bytes::from(std::mem::take(&mut self.payloads).into_boxed_slice());
+        let mut payloads = codec::exact(std::mem::take(&mut self.payloads));
         let entry =
             |(index, (_, start)): (_, &(_, _))| self.entry(index, payloads.split_off(*start));
         let mut entries: Vec<_> = self.accepted.iter().enumerate().rev().map(entry).collect();

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::draft::Draft;
 use crate::codec::{self, Value};
@@ -10,6 +11,9 @@ use crate::store::{Commit, Micros, Record, StoredEntry};
 use crate::{CommitId, Context, Entry, Error, Extent, Fence, InputId, Key, Write};
 
 pub(crate) type Step<S, I, O> = Box<dyn Fn(&mut S, &I, Context) -> O + Send + Sync>;
+
+/// One for each write. Over many keys most batches have one, which then costs no cache miss.
+pub(crate) type Few<T> = SmallVec<[T; 1]>;
 
 /// What the user supplied.
 pub(crate) struct Rules<S, I, O> {
@@ -53,7 +57,7 @@ pub(super) enum Slot<I, O> {
 
 /// The slots of the first writes of a batch (all of them, unless they overfill one commit).
 pub(super) struct Plan<I, O> {
-    pub(super) slots: Vec<Slot<I, O>>,
+    pub(super) slots: Few<Slot<I, O>>,
     pub(super) commit: Option<Commit>,
 }
 
@@ -87,7 +91,7 @@ impl<S: Value + Default, I: Value, O: Value> Fold<'_, S, I, O> {
     pub(super) fn run(&self, pace: Pace) -> Result<Plan<I, O>, Error> {
         self.rules.schema.check(self.base)?;
         let mut draft = Draft::new(self, pace);
-        let mut slots = Vec::with_capacity(self.writes.len());
+        let mut slots = Few::with_capacity(self.writes.len());
         let mut seen: HashMap<&InputId, Seen> =
             self.known.iter().map(|entry| (&entry.id, Seen::Stored(entry))).collect();
         seen.reserve(self.writes.len() - 1);

@@ -19,7 +19,7 @@ const REFUSALS_BEFORE_A_TURN: u32 = 2;
 pub(crate) struct Retry {
     refusals: u32,
     /// When the first pause began, and the pauses to come.
-    pauses: Option<(Instant, ExponentialBackoff)>,
+    pauses: Option<(Instant, Box<ExponentialBackoff>)>,
 }
 
 impl Retry {
@@ -44,7 +44,7 @@ impl Retry {
         let (since, pauses) = self.pauses.get_or_insert_with(|| {
             let pauses = ExponentialBuilder::new().with_jitter().with_jitter_seed(seed);
             let pauses = pauses.with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
-            (now, pauses.without_max_times().build())
+            (now, Box::new(pauses.without_max_times().build()))
         });
         let left = budget.checked_sub(now - *since).filter(|left| !left.is_zero())?;
         let pause = match error {

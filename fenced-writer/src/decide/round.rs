@@ -1,9 +1,7 @@
 //! One key's batch, from its first fold to its last answer.
 
-use std::mem;
-
 use super::doubt::{Failure, Role, Trail};
-use super::fold::{Fold, Pace, Plan, Rules, Slot, Stamp};
+use super::fold::{Few, Fold, Pace, Plan, Rules, Slot, Stamp};
 use crate::codec::Value;
 use crate::limits::MAX_COMMIT_ENTRIES;
 use crate::store::{Commit, Loaded, Micros, Record, StoreError, StoredEntry};
@@ -14,11 +12,11 @@ use crate::{CommitId, Entry, Error, Extent, InputId, Key, Receipt, Write, Writte
 pub(crate) struct Round<I, O> {
     key: Key,
     /// The writes not yet answered.
-    writes: Vec<Write<I>>,
+    writes: Few<Write<I>>,
     /// Their trails. Empty until a commit fails.
     trails: Vec<Trail>,
     /// The latest plan for the first of them.
-    slots: Vec<Slot<I, O>>,
+    slots: Few<Slot<I, O>>,
     /// The log that the plan was folded on, and the log after its commit.
     span: (Extent, Extent),
     planned_at: Micros,
@@ -38,13 +36,12 @@ pub(crate) enum Next {
 
 impl<I: Value, O: Value> Round<I, O> {
     pub(crate) fn new(key: Key, writes: Vec<Write<I>>) -> Self {
-        let answers = Vec::with_capacity(writes.len());
-        let written = Written { answers, before: None, after: None };
+        let written = Written { answers: Vec::new(), before: None, after: None };
         Self {
             key,
-            writes,
+            writes: writes.into(),
             trails: Vec::new(),
-            slots: Vec::new(),
+            slots: Few::new(),
             span: Default::default(),
             planned_at: Micros::default(),
             written,
@@ -55,8 +52,12 @@ impl<I: Value, O: Value> Round<I, O> {
         &self.key
     }
 
+    pub(crate) fn unanswered(&self) -> usize {
+        self.writes.len()
+    }
+
     /// The ids to look up. A store is never shown one that is empty or too long.
-    pub(crate) fn ids(&self) -> Vec<InputId> {
+    pub(crate) fn ids(&self) -> Few<InputId> {
         let valid = self.part().iter().filter(|write| write.check(&self.key).is_ok());
         valid.map(|write| write.id.clone()).collect()
     }
@@ -191,10 +192,11 @@ impl<I: Value, O: Value> Round<I, O> {
     /// Returns whether a write found the entry that one of its own failed commits made.
     fn answer_slots(&mut self) -> bool {
         let commit = self.span.1.fence.commit;
-        let slots = mem::take(&mut self.slots);
-        let mut trails = self.trails.drain(..slots.len().min(self.trails.len()));
+        let count = self.slots.len();
+        self.written.answers.reserve_exact(self.writes.len());
+        let mut trails = self.trails.drain(..count.min(self.trails.len()));
         let mut found_own_entries = false;
-        for (write, slot) in self.writes.drain(..slots.len()).zip(slots) {
+        for (write, slot) in self.writes.drain(..count).zip(self.slots.drain(..)) {
             let is_replay = matches!(slot, Slot::Replay(_));
             let answer = answer(write, slot, &trails.next().unwrap_or_default(), commit);
             found_own_entries |=

@@ -18,6 +18,8 @@ pub struct Stats {
     pub ingestions: u64,
     /// About how much of the memory budget is in use.
     pub memory_bytes: u64,
+    /// Whether a write was refused for want of disk space, and no entry has been let in since.
+    pub is_full: bool,
 }
 
 impl Stats {

@@ -12,6 +12,9 @@ use crate::Error;
 use crate::decide::Rules;
 use crate::schema::{OlderState, Schema};
 
+/// Longer than any process runs, and short enough to add to the time.
+const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 86_400);
+
 /// Settings for a [`FencedWriter`], from [`FencedWriter::builder`].
 #[must_use]
 pub struct Builder<St, S, I, O> {
@@ -45,7 +48,7 @@ impl<St, S, I, O> Builder<St, S, I, O> {
     /// How long one call to the store may take before its outcome counts as unknown. The default,
     /// 10 s, outlasts a stalled disk or a checkpoint. It must not be zero.
     pub fn store_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.store_timeout = timeout;
+        self.settings.store_timeout = timeout.min(FOR_EVER);
         self
     }
 
@@ -93,9 +96,16 @@ impl<St, S, I, O> Builder<St, S, I, O> {
         if settings.store_timeout.is_zero() {
             return Err(Error::Invalid("`store_timeout` must not be zero"));
         }
-        let (cache, seeds) = (Cache::new(cache_bytes), fastrand::Rng::with_seed(seed).into());
-        let threads = Default::default();
-        Ok(FencedWriter(Arc::new(Shared { store, rules, cache, settings, seeds, threads })))
+        Ok(FencedWriter(Arc::new(Shared {
+            store,
+            rules,
+            cache: Cache::new(cache_bytes),
+            settings,
+            seeds: fastrand::Rng::with_seed(seed).into(),
+            threads: Default::default(),
+            retention_holds: Default::default(),
+            warned: Default::default(),
+        })))
     }
 }
 

@@ -1,6 +1,8 @@
 //! Writing and deleting: the shell does as the cores say.
 
 use bytes::Bytes;
+use futures::TryFutureExt;
+use futures::future::OptionFuture;
 
 use super::FencedWriter;
 use super::cache::Cached;
@@ -8,6 +10,9 @@ use crate::codec::Value;
 use crate::decide::{Deletion, Next, Retry, Round};
 use crate::store::{Commit, Loaded, Record, Store, StoreError};
 use crate::{Error, Fence, InputId, Key, Write, Written};
+
+/// A turn costs round trips that other keys do not share, which only a batch of this size repays.
+const WORTH_A_TURN: usize = 4;
 
 impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O> {
     /// Applies one key's batch in order, and answers each write as of its own position.
@@ -23,52 +28,32 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
     ///
     /// [`Lanes::submit`]: crate::Lanes::submit
     pub async fn write(&self, key: Key, writes: Vec<Write<I>>) -> Written<I, O> {
-        let (cache, rules) = (&self.0.cache, &self.0.rules);
-        let cached = cache.get(&key);
-        let mut turn = Turn::new(cached.as_ref(), writes.len());
+        let mut turn = Turn::default();
         let mut round = Round::new(key, writes);
-        let mut next = match cached {
-            Some(Cached { record, contended: false }) => round.guess(rules, &record, self.stamp()),
-            Some(Cached { contended: true, .. }) | None => round.start(),
-        };
+        let mut next = self.begin(&mut round, &mut turn);
+        // With many keys, each line of this future is a cache miss. So no commit lives across an
+        // await, and whatever the usual batch does not need is boxed.
         loop {
-            let error = match next {
+            let commit = match { next } {
                 Next::Done => return round.finish(),
-                // Boxed, here and below, to keep the future of the usual batch small.
-                Next::Load => match Box::pin(self.load(&mut turn, round.key(), &round.ids())).await
-                {
-                    Ok(loaded) => {
-                        next = round.loaded(rules, &loaded, self.stamp());
-                        if next == Next::Done {
-                            cache.insert(round.key(), &detached(loaded.record), turn.contended);
-                        }
-                        continue;
-                    }
-                    Err(error) => error,
-                },
+                Next::Load => None,
                 Next::Commit(commit) => {
                     // Now, while its slot is still in the processor's cache. Should the commit
                     // not land, the record is one more wrong guess.
-                    cache.insert(round.key(), &commit.record, turn.contended);
-                    match self.commit(&mut turn, commit).await {
-                        Ok(()) => {
-                            turn.retry = Retry::default();
-                            next = round.committed();
-                            continue;
-                        }
-                        Err(error) => {
-                            round.commit_failed(&error);
-                            error
-                        }
-                    }
+                    self.0.cache.insert(round.key(), &commit.record, turn.contended);
+                    Some(self.commit(&turn, commit))
                 }
             };
-            if let Err(error) = Box::pin(self.pause(&mut turn.retry, error)).await {
-                cache.remove(round.key());
-                round.give_up(&error);
-                return round.finish();
-            }
-            next = Next::Load;
+            let failure = match OptionFuture::from(commit).await {
+                None => None,
+                Some(Err(error)) => Some(error),
+                Some(Ok(())) => {
+                    (turn.held, turn.retry) = Default::default();
+                    next = round.committed();
+                    continue;
+                }
+            };
+            next = Box::pin(self.reload(&mut round, &mut turn, failure)).await;
         }
     }
 
@@ -84,22 +69,65 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
     pub async fn delete(&self, key: impl Into<Key>) -> Result<bool, Error> {
         let key = key.into();
         key.check()?;
-        let (mut deletion, mut turn) = (Deletion::default(), Turn::new(None, 0));
+        let (mut deletion, mut turn) = (Deletion::default(), Turn::default());
         loop {
             let error = match self.load(&mut turn, &key, &[]).await {
                 Ok(Loaded { record, .. }) => {
                     self.0.rules.schema.check(&record).map_err(|error| deletion.give_up(error))?;
                     let Some(commit) = deletion.plan(&key, &record, self.stamp()) else { break };
-                    let Err(error) = self.commit(&mut turn, commit).await else { break };
+                    let Err(error) = self.commit(&turn, commit).await else { break };
                     deletion.commit_failed(&error);
                     error
                 }
                 Err(error) => error,
             };
-            self.pause(&mut turn.retry, error).await.map_err(|error| deletion.give_up(error))?;
+            self.stand_back(&mut turn, error).await.map_err(|error| deletion.give_up(error))?;
         }
         self.0.cache.remove(&key);
         Ok(deletion.found_key())
+    }
+
+    /// The first step: a guess from the cache, unless others have been writing the key.
+    fn begin(&self, round: &mut Round<I, O>, turn: &mut Turn<St>) -> Next {
+        let Some(Cached { record, contended }) = self.0.cache.get(round.key()) else {
+            return round.start();
+        };
+        turn.last_seen = Some(record.extent.fence);
+        if !contended {
+            return round.guess(&self.0.rules, &record, self.stamp());
+        }
+        turn.from_the_start = round.unanswered() >= WORTH_A_TURN;
+        round.start()
+    }
+
+    /// Loads the record, after a pause if a commit has just failed, and returns the next step.
+    async fn reload(
+        &self,
+        round: &mut Round<I, O>,
+        turn: &mut Turn<St>,
+        mut failure: Option<StoreError>,
+    ) -> Next {
+        if let Some(error) = &failure {
+            round.commit_failed(error);
+        }
+        let loaded = loop {
+            if let Some(error) = failure
+                && let Err(error) = Box::pin(self.stand_back(turn, error)).await
+            {
+                self.0.cache.remove(round.key());
+                round.give_up(&error);
+                return Next::Done;
+            }
+            match self.load(turn, round.key(), &round.ids()).await {
+                Ok(loaded) => break loaded,
+                Err(error) => failure = Some(error),
+            }
+        };
+        let next = round.loaded(&self.0.rules, &loaded, self.stamp());
+        if matches!(next, Next::Done) {
+            self.0.cache.insert(round.key(), &detached(loaded.record), turn.contended);
+        }
+        next
     }
 
     async fn load(
@@ -111,7 +139,7 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
         self.counters().loads.add(1);
         turn.held = None;
         let held = match turn.from_the_start || turn.retry.wants_a_turn() {
-            true => Some(self.bounded(self.store().exclusive(key)).await?),
+            true => Some(Box::pin(self.bounded(self.store().exclusive(key))).await?),
             false => None,
         };
         let loaded = self.bounded(held.as_ref().unwrap_or(self.store()).load(key, ids)).await?;
@@ -121,14 +149,25 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
         Ok(loaded)
     }
 
-    async fn commit(&self, turn: &mut Turn<St>, commit: Commit) -> Result<(), StoreError> {
+    fn commit<'a>(
+        &'a self,
+        turn: &'a Turn<St>,
+        commit: Commit,
+    ) -> impl Future<Output = Result<(), StoreError>> {
         let entries = commit.entries.len() as u64;
-        let held = turn.held.take();
-        self.bounded(held.as_ref().unwrap_or(self.store()).commit(commit)).await?;
-        let counters = self.counters();
-        counters.commits.add(1);
-        counters.entries.add(entries);
-        Ok(())
+        self.bounded(turn.held.as_ref().unwrap_or(self.store()).commit(commit)).inspect_ok(
+            move |()| {
+                let counters = self.counters();
+                counters.commits.add(1);
+                counters.entries.add(entries);
+            },
+        )
+    }
+
+    /// Waits to try again, letting go of the key meanwhile.
+    async fn stand_back(&self, turn: &mut Turn<St>, error: StoreError) -> Result<(), Error> {
+        turn.held = None;
+        self.pause(&mut turn.retry, error).await
     }
 }
 
@@ -145,19 +184,10 @@ struct Turn<St> {
     contended: bool,
 }
 
-impl<St> Turn<St> {
-    /// A turn costs round trips that other keys do not share, which only a batch of some size repays.
-    const WORTHWHILE_BATCH: usize = 4;
-
-    fn new(cached: Option<&Cached>, writes: usize) -> Self {
-        let contended = cached.is_some_and(|cached| cached.contended);
-        Self {
-            retry: Retry::default(),
-            from_the_start: contended && writes >= Self::WORTHWHILE_BATCH,
-            held: None,
-            last_seen: cached.map(|cached| cached.record.extent.fence),
-            contended: false,
-        }
+impl<St> Default for Turn<St> {
+    fn default() -> Self {
+        let retry = Retry::default();
+        Self { retry, from_the_start: false, held: None, last_seen: None, contended: false }
     }
 }
 

@@ -10,16 +10,17 @@ mod stats;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 pub use builder::Builder;
 use parking_lot::Mutex;
 pub use stats::Stats;
 use thread_local::ThreadLocal;
+use tokio::sync::watch;
+use tokio::time::Instant;
 
 use self::cache::Cache;
-use self::stats::Counters;
+use self::stats::{Counter, Counters};
 use crate::codec::Value;
 use crate::decide::{Rules, Stamp};
 use crate::store::Store;
@@ -43,13 +44,17 @@ struct Shared<St, S, I, O> {
     /// Gives each thread its seed.
     seeds: Mutex<fastrand::Rng>,
     threads: ThreadLocal<PerThread>,
+    /// Nothing is pruned while this has receivers.
+    retention_holds: watch::Sender<()>,
+    /// When giving up was last logged as a warning.
+    warned: Mutex<Option<Instant>>,
 }
 
 /// What every commit changes, kept apart so that threads do not fight over a cache line.
 #[repr(align(128))]
 struct PerThread {
     /// Steps once for each random number.
-    random: AtomicU64,
+    random: Counter,
     counters: Counters,
 }
 
@@ -97,12 +102,22 @@ impl<St, S, I, O> FencedWriter<St, S, I, O> {
     /// The next of the writer's random numbers, so that jitter in code built on the writer
     /// follows its [seed](Builder::seed) too.
     pub fn random(&self) -> u64 {
-        fastrand::Rng::with_seed(self.thread().random.fetch_add(1, Ordering::Relaxed)).u64(..)
+        let steps = &self.thread().random;
+        let random = fastrand::Rng::with_seed(steps.get()).u64(..);
+        steps.add(1);
+        random
     }
 
     /// What the writer and its clones have done so far.
     pub fn stats(&self) -> Stats {
         Stats::total(self.0.threads.iter().map(|thread| &thread.counters))
+    }
+
+    /// Keeps this writer from pruning until the result is dropped. For `projected-writer`, whose
+    /// views protect no entry until the store lists them.
+    #[doc(hidden)]
+    pub fn hold_retention(&self) -> watch::Receiver<()> {
+        self.0.retention_holds.subscribe()
     }
 
     fn counters(&self) -> &Counters {
@@ -111,7 +126,7 @@ impl<St, S, I, O> FencedWriter<St, S, I, O> {
 
     fn thread(&self) -> &PerThread {
         self.0.threads.get_or(|| {
-            let random = self.0.seeds.lock().u64(..).into();
+            let random = Counter::new(self.0.seeds.lock().u64(..));
             PerThread { random, counters: Counters::default() }
         })
     }

@@ -43,16 +43,22 @@ impl Stats {
     }
 }
 
+/// Only its own thread adds to it, so adding need not be atomic.
 #[derive(Default)]
 pub(super) struct Counter(AtomicU64);
 
 impl Counter {
-    #[inline]
-    pub(super) fn add(&self, count: u64) {
-        self.0.fetch_add(count, Ordering::Relaxed);
+    pub(super) fn new(start: u64) -> Self {
+        Self(start.into())
     }
 
-    fn get(&self) -> u64 {
+    #[inline]
+    pub(super) fn add(&self, count: u64) {
+        self.0.store(self.get().wrapping_add(count), Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
 }
