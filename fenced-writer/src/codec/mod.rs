@@ -31,8 +31,17 @@ impl<T: Serialize + DeserializeOwned + PartialEq + Send + 'static> Value for T {
 /// encoded or would not read back equal.
 pub fn encode<T: Value>(value: &T) -> Result<Bytes, Error> {
     let mut bytes = buffer(1);
-    append(&mut bytes, value, Part::State, MAX_STATE_BYTES)?;
+    encode_onto(&mut bytes, value)?;
     Ok(exact(bytes))
+}
+
+/// As [`encode`], at the end of `bytes`.
+///
+/// # Errors
+///
+/// As for [`encode`]. Part of the value may then have been added.
+pub fn encode_onto<T: Value>(bytes: &mut Vec<u8>, value: &T) -> Result<(), Error> {
+    append(bytes, value, Part::State, MAX_STATE_BYTES)
 }
 
 /// Decodes what [`encode`] made.

@@ -21,7 +21,7 @@ impl Store for EmbeddedStore {
     }
 
     fn commit(&self, commit: Commit) -> impl Future<Output = Result<()>> + Send {
-        self.shard_of(&commit.key).commit(commit, self.turn.clone())
+        self.shard_of(&commit.key).commit(commit, self.turn.as_ref())
     }
 
     async fn read(&self, key: &Key, from: u64, limit: usize) -> Result<Loaded> {

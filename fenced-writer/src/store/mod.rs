@@ -18,6 +18,8 @@ pub use catalog::{Catalog, Expiry, Pending, Pruned, Registry};
 pub use error::{Cause, StoreError};
 pub use record::{Commit, Loaded, Micros, Record, StoredEntry};
 pub use tables::{Put, Row, Table, Tables};
+#[cfg(feature = "embedded")]
+pub(crate) use {record::check_commit, tables::check_put};
 
 use crate::{InputId, Key};
 

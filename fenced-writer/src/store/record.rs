@@ -80,10 +80,7 @@ impl Commit {
         stored: Fence,
         mut is_retained: impl FnMut(&InputId) -> bool,
     ) -> Result<(), StoreError> {
-        if stored != self.expected || self.entries.iter().any(|entry| is_retained(&entry.id)) {
-            return Err(StoreError::Refused);
-        }
-        Ok(())
+        check_commit(self.expected, stored, || self.entries.iter().any(|e| is_retained(&e.id)))
     }
 
     /// The record to keep: this commit's, but with `stored_floor` if that is higher, since
@@ -94,6 +91,19 @@ impl Commit {
         record.extent.floor = record.extent.floor.max(stored_floor);
         record
     }
+}
+
+/// The rule of [`Commit::check`], for a store that holds its commits in another form.
+#[inline]
+pub(crate) fn check_commit(
+    expected: Fence,
+    stored: Fence,
+    an_id_exists: impl FnOnce() -> bool,
+) -> Result<(), StoreError> {
+    if stored != expected || an_id_exists() {
+        return Err(StoreError::Refused);
+    }
+    Ok(())
 }
 
 /// A time as stores keep it: microseconds since 1970. Below 2⁶³.

@@ -82,9 +82,20 @@ impl Put {
     ///
     /// [`StoreError::Refused`] if the row is not the expected one, or lies below the floor.
     pub fn check(&self, stored: Option<Fence>, floor: u64) -> Result<(), StoreError> {
-        if stored != self.expected || self.row.index < floor {
-            return Err(StoreError::Refused);
-        }
-        Ok(())
+        check_put(self.expected, self.row.index, stored, floor)
     }
+}
+
+/// The rule of [`Put::check`], for a store that holds its puts in another form.
+#[inline]
+pub(crate) fn check_put(
+    expected: Option<Fence>,
+    index: u64,
+    stored: Option<Fence>,
+    floor: u64,
+) -> Result<(), StoreError> {
+    if stored != expected || index < floor {
+        return Err(StoreError::Refused);
+    }
+    Ok(())
 }

@@ -18,6 +18,7 @@ pub use stats::Stats;
 use thread_local::ThreadLocal;
 use tokio::sync::watch;
 use tokio::time::Instant;
+use tower::service_fn;
 
 use self::cache::Cache;
 use self::stats::{Counter, Counters};
@@ -84,7 +85,8 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
 
     /// Puts a default [`WriteLayer`] in front, which batches the concurrent writes of each key.
     pub fn into_lanes(self) -> Lanes<I, Receipt<I, O>> {
-        WriteLayer::default().layer(self)
+        // Unlike the writer's own service this needs no box, so a batch lives within its task.
+        WriteLayer::default().layer(service_fn(move |batch| self.clone().answer(batch)))
     }
 }
 

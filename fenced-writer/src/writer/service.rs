@@ -11,6 +11,15 @@ use crate::codec::Value;
 use crate::store::Store;
 use crate::{Error, Key, Receipt, Write};
 
+impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O> {
+    pub(super) async fn answer(
+        self,
+        batch: Batch<Key, Write<I>>,
+    ) -> Result<Vec<Result<Receipt<I, O>, Error>>, Infallible> {
+        Ok(self.write(batch.key, batch.inputs).await.answers)
+    }
+}
+
 /// One key's batch, from a `PerKeyLayer`.
 impl<St: Store, S: Value + Default, I: Value, O: Value> tower::Service<Batch<Key, Write<I>>>
     for FencedWriter<St, S, I, O>
@@ -24,8 +33,7 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> tower::Service<Batch<Key
     }
 
     fn call(&mut self, batch: Batch<Key, Write<I>>) -> Self::Future {
-        let writer = self.clone();
-        Box::pin(async move { Ok(writer.write(batch.key, batch.inputs).await.answers) })
+        Box::pin(self.clone().answer(batch))
     }
 }
 

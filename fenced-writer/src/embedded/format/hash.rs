@@ -38,14 +38,16 @@ impl Fingerprint {
     }
 
     /// Sorts as the fingerprint does.
+    #[inline]
     pub(crate) fn to_bytes(self) -> [u8; Self::BYTES] {
         let bytes = (u128::from(self.0) << 32 | u128::from(self.1)).to_be_bytes();
         *bytes.last_chunk().expect("twelve of sixteen bytes")
     }
 
+    #[inline]
     pub(crate) fn from_bytes(bytes: [u8; Self::BYTES]) -> Self {
-        let number = bytes.iter().fold(0, |number, byte| number << 8 | u128::from(*byte));
-        Self((number >> 32) as u64, number as u32)
+        let [wide @ .., a, b, c, d] = bytes;
+        Self(u64::from_be_bytes(wide), u32::from_be_bytes([a, b, c, d]))
     }
 }
 

@@ -38,6 +38,13 @@ pub(crate) struct Marker {
 }
 
 impl Head {
+    /// Reads a little of each cache line that this lies on.
+    #[inline]
+    pub(crate) fn warm(&self) -> u64 {
+        let Summary { extent, marker, bytes, .. } = &self.summary;
+        extent.origin ^ extent.fence.length ^ marker.length ^ bytes ^ self.state.len() as u64
+    }
+
     pub(crate) fn record(&self) -> Record {
         let Summary { extent, time, version, .. } = self.summary;
         Record { extent, time, version, state: Bytes::copy_from_slice(&self.state) }
@@ -58,12 +65,6 @@ impl Summary {
     /// The length of the log that every view of `registry` is known to hold.
     pub(crate) fn marker_under(&self, registry: &Registry) -> u64 {
         if self.marker.generation == registry.generation { self.marker.length } else { 0 }
-    }
-
-    /// Reads a little of each cache line that this lies on.
-    #[inline]
-    pub(crate) fn warm(&self) -> u64 {
-        self.extent.origin ^ self.extent.fence.length ^ self.marker.length ^ self.bytes
     }
 
     pub(crate) fn is_pending(&self, registry: &Registry) -> bool {

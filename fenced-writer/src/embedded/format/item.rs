@@ -3,10 +3,12 @@
 //! An item carries the whole summary that results from it. So replaying the log reads nothing from
 //! the index, and is right even if parts of the index are ahead of the checkpoint.
 
+use std::{iter, mem};
+
 use super::head::{Head, Shelf, ShelfName, Summary};
 use super::wire::{Input, Malformed, Output, Parsed};
-use crate::store::{Registry, Row, StoredEntry, Table};
-use crate::{Fence, Key};
+use crate::Fence;
+use crate::store::{Registry, StoredEntry, Table};
 
 const LOG: u8 = 1;
 const ROWS: u8 = 2;
@@ -35,35 +37,57 @@ pub(crate) struct Freed {
 }
 
 /// An item's entries or rows, still encoded.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct List<'a> {
     pub(crate) count: u64,
-    input: Input<'a>,
+    bytes: &'a [u8],
+}
+
+/// A [`Row`](crate::store::Row), borrowed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RowItem<'a> {
+    pub(crate) index: u64,
+    pub(crate) fence: Fence,
+    pub(crate) value: &'a [u8],
 }
 
 impl<'a> List<'a> {
-    /// The next entry's id and payload.
+    /// Each entry's id and payload.
     #[inline]
-    pub(crate) fn entry(&mut self) -> Parsed<(&'a [u8], &'a [u8])> {
-        Ok((self.input.bytes()?, self.input.bytes()?))
-    }
-
-    /// The next row's index, fence and value.
-    #[inline]
-    pub(crate) fn row(&mut self) -> Parsed<(u64, Fence, &'a [u8])> {
-        Ok((self.input.number()?, self.input.fence()?, self.input.bytes()?))
+    pub(crate) fn entries(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        let mut input = Input(self.bytes);
+        iter::from_fn(move || read_entry(&mut input).ok())
     }
 
     #[inline]
-    fn read<T>(input: &mut Input<'a>, skip: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Self> {
-        let count = input.number()?;
-        let (start, mut list) = (*input, Self { count, input: *input });
-        for _ in 0..count {
-            skip(&mut list)?;
-        }
-        *input = list.input;
-        Ok(Self { count, input: start })
+    pub(crate) fn rows(self) -> impl Iterator<Item = RowItem<'a>> {
+        let mut input = Input(self.bytes);
+        iter::from_fn(move || read_row(&mut input).ok())
     }
+
+    /// Takes all that is left for a list, unchecked: for what this process has just written.
+    #[inline]
+    pub(crate) fn rest(input: &mut Input<'a>) -> Parsed<Self> {
+        Ok(Self { count: input.number()?, bytes: mem::take(&mut input.0) })
+    }
+
+    /// Checks every element, so that going through them later ends only at the last.
+    #[inline]
+    fn read<T>(input: &mut Input<'a>, one: impl Fn(&mut Input<'a>) -> Parsed<T>) -> Parsed<Self> {
+        let (count, start) = (input.number()?, input.0);
+        (0..count).try_for_each(|_| one(input).map(drop))?;
+        Ok(Self { count, bytes: &start[..start.len() - input.0.len()] })
+    }
+}
+
+#[inline]
+fn read_entry<'a>(input: &mut Input<'a>) -> Parsed<(&'a [u8], &'a [u8])> {
+    Ok((input.bytes()?, input.bytes()?))
+}
+
+#[inline]
+fn read_row<'a>(input: &mut Input<'a>) -> Parsed<RowItem<'a>> {
+    Ok(RowItem { index: input.number()?, fence: input.fence()?, value: input.bytes()? })
 }
 
 impl Freed {
@@ -90,7 +114,7 @@ impl<'a> Item<'a> {
                 summary: Summary::read(input)?,
                 state: input.bytes()?,
                 freed: Freed::read(input)?,
-                entries: List::read(input, List::entry)?,
+                entries: List::read(input, read_entry)?,
             },
             ROWS => Self::Rows {
                 name: ShelfName {
@@ -100,7 +124,7 @@ impl<'a> Item<'a> {
                 },
                 shelf: Shelf::read(input)?,
                 freed: Freed::read(input)?,
-                rows: List::read(input, List::row)?,
+                rows: List::read(input, read_row)?,
             },
             CLEAR => Self::Clear { table: input.text()?.into(), epoch: input.number()? },
             REGISTRY => Self::Registry(read_registry(input)?),
@@ -111,16 +135,22 @@ impl<'a> Item<'a> {
 
 pub(crate) fn write_log(
     out: &mut Vec<u8>,
-    key: &Key,
+    key: &str,
     head: &Head,
     freed: Freed,
-    entries: &[StoredEntry],
+    entries: List<'_>,
 ) {
     out.push(LOG);
     out.bytes(key.as_bytes());
     head.summary.write(out);
     out.bytes(&head.state);
     freed.write(out);
+    out.number(entries.count);
+    out.extend_from_slice(entries.bytes);
+}
+
+/// Writes a [`List`] of entries.
+pub(crate) fn write_entries(out: &mut Vec<u8>, entries: &[StoredEntry]) {
     out.number(entries.len() as u64);
     for entry in entries {
         out.bytes(entry.id.as_bytes());
@@ -133,7 +163,7 @@ pub(crate) fn write_rows<'a>(
     name: &ShelfName,
     shelf: &Shelf,
     freed: Freed,
-    rows: impl Iterator<Item = &'a Row> + Clone,
+    rows: impl Iterator<Item = RowItem<'a>> + Clone,
 ) {
     out.push(ROWS);
     out.bytes(name.table.as_bytes());
@@ -145,7 +175,7 @@ pub(crate) fn write_rows<'a>(
     for row in rows {
         out.number(row.index);
         out.fence(row.fence);
-        out.bytes(&row.value);
+        out.bytes(row.value);
     }
 }
 

@@ -10,7 +10,7 @@ use super::item::{self, Freed, Item};
 use super::keys::{BLOCKS, HEADS, IDS, ItemKey, Parts};
 use super::reaper::Reaper;
 use super::wire::{Input, Parsed};
-use crate::store::{Micros, Registry, Row};
+use crate::store::{Micros, Registry};
 use crate::{CommitId, Extent, Fence, Key};
 
 const FENCE: Fence = Fence { length: 300, commit: CommitId(0xc0) };
@@ -41,10 +41,12 @@ fn name() -> ShelfName {
 
 fn record() -> Vec<u8> {
     let (mut out, freed) = (Vec::new(), Freed { entries: 2, bytes: 9 });
-    item::write_log(&mut out, &"k".into(), &head(), freed, &[entry(299).to_stored()]);
+    let mut entries = Vec::new();
+    item::write_entries(&mut entries, &[entry(299).to_stored()]);
+    item::write_log(&mut out, "k", &head(), freed, item::List::rest(&mut Input(&entries)).unwrap());
     let shelf = Shelf { floor: 1, end: 3, last: FENCE, bytes: 4 };
-    let row = Row { index: 2, fence: FENCE, value: "row".into() };
-    item::write_rows(&mut out, &name(), &shelf, Freed::default(), [&row].into_iter());
+    let row = item::RowItem { index: 2, fence: FENCE, value: b"row" };
+    item::write_rows(&mut out, &name(), &shelf, Freed::default(), [row].into_iter());
     item::write_clear(&mut out, &"t".into(), 2);
     item::write_registry_change(&mut out, &Registry { generation: 5, views: "v".into() });
     out

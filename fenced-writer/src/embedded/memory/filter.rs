@@ -1,5 +1,7 @@
 //! A fixed-size Bloom filter over all that a shard has stored.
 
+use std::hint::black_box;
+
 use crate::embedded::format::hash::Fingerprint;
 
 /// Below this many bits for each fingerprint, more than a few lookups in a hundred go astray.
@@ -39,10 +41,10 @@ impl Filter {
         self.blocks[block] |= bits;
     }
 
-    /// Brings the fingerprint's block into the processor's cache.
+    /// Brings the fingerprints' blocks into the processor's cache.
     #[inline]
-    pub(crate) fn warm(&self, fingerprint: Fingerprint) -> u64 {
-        self.blocks[self.locate(fingerprint).0] as u64
+    pub(crate) fn warm(&self, fingerprints: impl Iterator<Item = Fingerprint>) {
+        black_box(fingerprints.fold(0, |sum, of| sum ^ self.blocks[self.locate(of).0] as u64));
     }
 
     /// Declares that everything stored has been inserted.

@@ -8,6 +8,7 @@ use crate::Key;
 use crate::embedded::format::block::{self, Entries, Entry};
 use crate::embedded::format::hash::{Fingerprint, Secret};
 use crate::embedded::format::head::{Cell, Head, Marker, Shelf, ShelfName, Summary, Value};
+use crate::embedded::format::item::{List, RowItem};
 use crate::embedded::format::keys::PerTree;
 use crate::embedded::format::wire::Parsed;
 use crate::store::Table;
@@ -143,17 +144,12 @@ impl Generation {
     }
 
     /// Sets a shelf's summary and adds its rows. Says whether the shelf is new here.
-    pub(super) fn put(
-        &mut self,
-        name: ShelfName,
-        shelf: Shelf,
-        rows: impl Iterator<Item = Parsed<(u64, Cell)>>,
-    ) -> Parsed<bool> {
+    pub(super) fn put(&mut self, name: ShelfName, shelf: Shelf, rows: List<'_>) -> bool {
         let (known, names) = (self.shelves.len(), name.table.len() + name.key.len());
         let changes = self.shelves.entry(name).or_default();
         changes.shelf = shelf;
-        for row in rows {
-            let (index, cell) = row?;
+        for RowItem { index, fence, value } in rows.rows() {
+            let cell = Cell { fence, value: Value::from_slice(value) };
             self.held_bytes += cell.value.len();
             match changes.insert(index, cell) {
                 Some(replaced) => self.held_bytes -= replaced.value.len(),
@@ -167,7 +163,7 @@ impl Generation {
         if is_new {
             self.held_bytes += size_of::<(ShelfName, ShelfChanges)>() + names + OVERHEAD_BYTES;
         }
-        Ok(is_new)
+        is_new
     }
 
     /// Raises the marker of the key at `place`.
@@ -184,8 +180,9 @@ impl LogChanges {
     #[inline]
     pub(crate) fn warm(&self) -> u64 {
         let tail = self.open.first().zip(self.open.last()).map_or(0, |(first, last)| first ^ last);
-        self.head.summary.warm() ^ self.head.state.len() as u64 ^ u64::from(tail)
+        self.head.warm() ^ u64::from(tail)
     }
+
     /// The blocks that hold `position` or a later one, each with one past its last position.
     pub(crate) fn blocks_from(&self, position: u64) -> impl Iterator<Item = (u64, &[u8])> {
         let full = &self.full[self.full.partition_point(|(end, _)| *end <= position)..];
@@ -211,6 +208,7 @@ impl ShelfChanges {
         let last = self.last.as_ref().map_or(0, |(index, cell)| index ^ cell.value.len() as u64);
         self.shelf.floor ^ self.shelf.bytes ^ last
     }
+
     pub(crate) fn rows_from(&self, index: u64) -> impl Iterator<Item = (u64, &Cell)> {
         let last = self.last.iter().filter(move |(last, _)| *last >= index);
         let earlier = self.earlier.range(index..).map(|(index, cell)| (*index, cell));

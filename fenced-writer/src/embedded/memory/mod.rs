@@ -4,6 +4,7 @@
 mod filter;
 mod generation;
 mod key_lists;
+mod warm;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,10 +16,11 @@ use quick_cache::unsync::{Cache, DefaultLifecycle};
 
 pub(super) use self::filter::Filter;
 pub(super) use self::generation::{Generation, LogChanges, ShelfChanges};
+pub(super) use self::warm::WARMED_AT_ONCE;
 use super::format::block::Entry;
 use super::format::checkpoint::Checkpoint;
 use super::format::hash::{Fingerprint, Place, Secret};
-use super::format::head::{Cell, Head, Marker, Shelf, ShelfName, Summary, Value};
+use super::format::head::{Head, Marker, Shelf, ShelfName, Summary};
 use super::format::item::{Freed, Item, List};
 use super::format::keys::Tree;
 use super::format::wire::{Input, Malformed, Parsed};
@@ -37,6 +39,8 @@ pub(super) struct Memory {
     heads: Cache<Key, Head, Weights, RandomState>,
     shelves: Cache<ShelfName, Shelf, Weights, RandomState>,
     pub(super) filter: Filter,
+    /// What a record that is being applied has yet to add to the filter.
+    unfiltered: Vec<Fingerprint>,
     pub(super) epochs: BTreeMap<Table, u64>,
     pub(super) registry: Registry,
     /// The offset of the next record to apply.
@@ -58,6 +62,7 @@ impl Memory {
             heads: cache(budget.summary_cache),
             shelves: cache(budget.summary_cache),
             filter: Filter::new(budget.filter),
+            unfiltered: Vec::new(),
             epochs: checkpoint.epochs.clone(),
             registry: checkpoint.registry.clone(),
             offset: checkpoint.offset,
@@ -67,26 +72,37 @@ impl Memory {
 
     /// Applies the log's next record.
     pub(super) fn apply(&mut self, record: &[u8]) -> Parsed<()> {
-        let mut input = Input(record);
+        let (mut input, mut items) = (Input(record), Vec::with_capacity(WARMED_AT_ONCE));
         while !input.is_empty() {
-            match Item::read(&mut input)? {
-                Item::Log { key, summary, state, freed, entries } => {
-                    self.apply_log(key, summary, state, freed, entries)?;
-                }
-                Item::Rows { name, shelf, freed, rows } => {
-                    self.apply_rows(name, shelf, freed, rows)?;
-                }
-                Item::Clear { table, epoch } => {
-                    self.epochs.insert(table.clone(), epoch);
-                    self.active.cleared.insert(table, epoch);
-                    // Nothing counts a whole table's size, so any tree may be all garbage.
-                    Tree::histories().for_each(|tree| self.active.garbage[tree.0] = ANY_TREE_BYTES);
-                }
-                Item::Registry(registry) => self.registry = registry,
+            while !input.is_empty() && items.len() < WARMED_AT_ONCE {
+                items.push(Item::read(&mut input)?);
             }
+            self.warm_items(&items);
+            let applied = items.drain(..).try_for_each(|item| self.apply_item(item));
+            // Together, so that their cache misses overlap.
+            self.unfiltered.drain(..).for_each(|fingerprint| self.filter.insert(fingerprint));
+            applied?;
         }
         self.active.logged_bytes += record.len();
         self.offset += 1;
+        Ok(())
+    }
+
+    #[inline]
+    fn apply_item(&mut self, item: Item<'_>) -> Parsed<()> {
+        match item {
+            Item::Log { key, summary, state, freed, entries } => {
+                self.apply_log(key, summary, state, freed, entries)?;
+            }
+            Item::Rows { name, shelf, freed, rows } => self.apply_rows(name, shelf, freed, rows),
+            Item::Clear { table, epoch } => {
+                self.epochs.insert(table.clone(), epoch);
+                self.active.cleared.insert(table, epoch);
+                // Nothing counts a whole table's size, so any tree may be all garbage.
+                Tree::histories().for_each(|tree| self.active.garbage[tree.0] = ANY_TREE_BYTES);
+            }
+            Item::Registry(registry) => self.registry = registry,
+        }
         Ok(())
     }
 
@@ -97,9 +113,10 @@ impl Memory {
         mut summary: Summary,
         state: &[u8],
         freed: Freed,
-        mut entries: List<'_>,
+        entries: List<'_>,
     ) -> Parsed<()> {
-        let place = self.touch(key);
+        let (place, is_new) = self.touch(key);
+        self.unfiltered.extend(is_new.then(|| self.secret.of_key(key)));
         let log = &mut self.active.logs[place];
         // The marker may have advanced while this item was on its way through the log.
         summary.marker = summary.marker.max(log.head.summary.marker);
@@ -110,9 +127,8 @@ impl Memory {
             log.end_open_block();
         }
         self.active.set_head(place, summary, state);
-        for position in first..extent.fence.length {
-            let (id, payload) = entries.entry()?;
-            self.filter.insert(self.secret.fingerprint(key, id));
+        for (position, (id, payload)) in (first..).zip(entries.entries()) {
+            self.unfiltered.push(self.secret.fingerprint(key, id));
             let entry = Entry { position, commit: extent.fence.commit, time, id, payload };
             self.active.push(place, entry, position == first, self.secret);
         }
@@ -121,23 +137,12 @@ impl Memory {
         Ok(())
     }
 
-    fn apply_rows(
-        &mut self,
-        name: ShelfName,
-        shelf: Shelf,
-        freed: Freed,
-        mut rows: List<'_>,
-    ) -> Parsed<()> {
+    fn apply_rows(&mut self, name: ShelfName, shelf: Shelf, freed: Freed, rows: List<'_>) {
         self.note_garbage(&name.key, freed);
-        let cells = (0..rows.count).map(|_| {
-            let (index, fence, value) = rows.row()?;
-            Ok((index, Cell { fence, value: Value::from_slice(value) }))
-        });
-        if self.active.put(name, shelf, cells)? {
+        if self.active.put(name, shelf, rows) {
             let (name, _) = self.active.shelves.last().expect("added just now");
-            self.filter.insert(self.secret.of_shelf(&name.table, &name.key));
+            self.unfiltered.push(self.secret.of_shelf(&name.table, &name.key));
         }
-        Ok(())
     }
 
     #[inline]
@@ -148,17 +153,16 @@ impl Memory {
         }
     }
 
-    /// The place of `key` in the active generation, which it joins with its marker if need be.
+    /// The place of `key` in the active generation, and whether it has just joined, with its marker.
     #[inline]
-    fn touch(&mut self, key: &str) -> usize {
+    fn touch(&mut self, key: &str) -> (usize, bool) {
         let (place, is_new) = self.active.place_of(key);
         if is_new {
-            self.filter.insert(self.secret.of_key(key));
             let frozen = self.frozen.as_ref().and_then(|frozen| frozen.logs.get(key));
             let marker = frozen.map(|log| log.head.summary.marker).unwrap_or_default();
             self.active.logs[place].head.summary.marker = marker;
         }
-        place
+        (place, is_new)
     }
 
     /// Raises the marker of a key in the active generation, or says that the key is not there.
@@ -170,7 +174,7 @@ impl Memory {
 
     /// Brings a key's current head into the active generation.
     pub(super) fn adopt(&mut self, key: &str, head: &Head) {
-        let place = self.touch(key);
+        let (place, _) = self.touch(key);
         self.active.set_head(place, head.summary, &head.state);
     }
 
@@ -216,32 +220,14 @@ impl Memory {
         changed.map(|changes| changes.shelf).or_else(|| self.shelves.get(name).copied())
     }
 
-    /// Brings what a write to `key` touches into the processor's cache.
-    #[inline]
-    pub(super) fn warm_log(&self, key: &str) -> u64 {
-        match self.active.logs.get(key) {
-            Some(log) => log.warm(),
-            None => self.head(key).map_or(0, |head| head.summary.warm()),
-        }
-    }
-
-    /// Likewise for a put.
-    #[inline]
-    pub(super) fn warm_shelf(&self, name: &ShelfName) -> u64 {
-        match self.active.shelves.get(name) {
-            Some(changes) => changes.warm(),
-            None => self.shelf(name).map_or(0, |shelf| shelf.end),
-        }
-    }
-
     /// The latest entry of `key` with this id that is still in memory, retained or not.
     pub(super) fn find(&self, key: &str, id: &[u8], of: Fingerprint) -> Parsed<Option<Entry<'_>>> {
         let mut found = self.generations().map(|generation| generation.find(key, id, of));
         found.find_map(Result::transpose).transpose()
     }
 
-    pub(super) fn cache_head(&mut self, key: &Key, head: Head) {
-        self.heads.insert(key.clone(), head);
+    pub(super) fn cache_head(&mut self, key: Key, head: Head) {
+        self.heads.insert(key, head);
     }
 
     pub(super) fn cache_shelf(&mut self, name: &ShelfName, shelf: Shelf) {

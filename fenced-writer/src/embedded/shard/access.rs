@@ -7,7 +7,6 @@ use parking_lot::MutexGuard;
 use super::group::Ticket;
 use super::space::Need;
 use super::{Shard, State};
-use crate::Key;
 use crate::embedded::error::Error;
 use crate::embedded::format::hash::Place;
 use crate::embedded::format::head::{Head, Shelf, ShelfName, Summary};
@@ -58,7 +57,7 @@ impl From<Malformed> for Halt {
 
 /// A name past the limit could reach the log and then be too long for the index, for ever.
 #[inline]
-pub(super) fn check_name(name: &Key) -> Result<(), StoreError> {
+pub(super) fn check_name(name: &str) -> Result<(), StoreError> {
     if name.len() <= MAX_KEY_BYTES {
         return Ok(());
     }
@@ -163,7 +162,7 @@ impl Access<'_> {
 
     /// Looks at the key's durable head as it is when this returns.
     #[inline]
-    pub(super) fn head<T>(&mut self, key: &Key, look: impl FnOnce(&Head) -> T) -> Attempt<T> {
+    pub(super) fn head<T>(&mut self, key: &str, look: impl FnOnce(&Head) -> T) -> Attempt<T> {
         if let Some(head) = self.state.memory.head(key) {
             return Ok(look(head));
         }
@@ -179,12 +178,12 @@ impl Access<'_> {
             return Ok(look(head));
         }
         let seen = look(&stored);
-        self.state.memory.cache_head(key, stored);
+        self.state.memory.cache_head(key.into(), stored);
         Ok(seen)
     }
 
     #[inline]
-    pub(super) fn summary(&mut self, key: &Key) -> Attempt<Summary> {
+    pub(super) fn summary(&mut self, key: &str) -> Attempt<Summary> {
         self.head(key, |head| head.summary)
     }
 
@@ -212,7 +211,7 @@ impl Access<'_> {
 
     /// The head that staged writes will leave, and the ticket of the last of them.
     #[inline]
-    pub(super) fn staged_head(&self, key: &Key) -> Option<(&Head, &Ticket)> {
+    pub(super) fn staged_head(&self, key: &str) -> Option<(&Head, &Ticket)> {
         let groups = [&self.state.open, &self.state.flying];
         groups.into_iter().find_map(|group| group.heads.get(key).zip(group.ticket.as_ref()))
     }

@@ -1,6 +1,5 @@
 //! Appends each group to the log, and applies it to memory once it is durable.
 
-use std::hint::black_box;
 use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
@@ -80,8 +79,6 @@ impl Shard {
             Err(error) => return state.fail_staged(error),
         };
         assert_eq!(offset, state.memory.offset, "somebody else appended to the store's log");
-        // This task may have changed cores since it checked the writes.
-        state.warm_flying();
         state.memory.apply(record).expect("a staged record decodes");
         if state.flying.is_sweeping {
             self.common.publish(&state.memory.registry);
@@ -127,11 +124,6 @@ impl Shard {
 }
 
 impl State {
-    fn warm_flying(&self) {
-        let logs = self.flying.heads.keys().map(|key| self.memory.warm_log(key));
-        let shelves = self.flying.shelves.iter().map(|name| self.memory.warm_shelf(name));
-        black_box(logs.chain(shelves).fold(0, |sum, word| sum ^ word));
-    }
     /// The open group may build on the flying one, so it fails too, and surely had no effect.
     fn fail_staged(&mut self, error: StoreError) {
         let unsent = match &error {

@@ -6,22 +6,18 @@ use smallvec::SmallVec;
 
 use super::access::{Access, Attempt, Halt};
 use super::lookup::{fetch, locate};
-use super::queue::{self, Write};
+use super::proposal::ProposedCommit;
 use super::space::Need;
 use super::{Shard, Ticket, Turn};
 use crate::embedded::error::Error;
-use crate::embedded::format::block;
-use crate::embedded::format::hash::Fingerprint;
 use crate::embedded::format::head::{Head, Summary, Value};
-use crate::embedded::format::item::{self, Freed};
+use crate::embedded::format::item::{self, Freed, List};
 use crate::limits::PAGE_BYTES;
-use crate::store::{Commit, Loaded, StoreError, StoredEntry};
+use crate::store::{Commit, Loaded, StoreError, StoredEntry, check_commit};
 use crate::{InputId, Key};
 
 /// The most entries or rows in a page, which bounds how long a reader holds the lock.
 pub(super) const PAGE_ITEMS: usize = 16_384;
-
-pub(super) type Fingerprints = SmallVec<[Fingerprint; 2]>;
 
 impl Shard {
     pub(crate) async fn load(
@@ -39,7 +35,7 @@ impl Shard {
         self.run(move |at| {
             let record = at.head(&key, Head::record)?;
             let (floor, mut entries) = (record.extent.floor.length, Vec::new());
-            let ids = ids.iter().map(|(fingerprint, id)| (*fingerprint, id));
+            let ids = ids.iter().map(|(fingerprint, id)| (*fingerprint, id.as_bytes()));
             let elsewhere = at.find_in_memory(&key, floor, ids, |e| entries.push(e.to_stored()))?;
             if !elsewhere.is_empty() && record.extent.exists() {
                 entries.extend(at.with_index(|index| fetch(index, &key, floor, &elsewhere))?);
@@ -50,34 +46,34 @@ impl Shard {
     }
 
     #[inline]
-    pub(crate) async fn commit(
+    pub(crate) fn commit(
         self: &Arc<Self>,
         commit: Commit,
-        turn: Option<Arc<Turn>>,
-    ) -> Result<(), StoreError> {
-        check_shape(&commit)?;
-        let ids = commit.entries.iter().map(|entry| entry.id.as_bytes());
-        let ids = ids.map(|id| self.secret.fingerprint(&commit.key, id)).collect();
-        let is_small = weight(&commit) + commit.record.state.len() <= queue::MAX_WRITE_BYTES;
-        if !is_small || turn.is_some() {
-            return Box::pin(self.commit_alone(commit, ids, turn)).await;
+        turn: Option<&Arc<Turn>>,
+    ) -> impl Future<Output = Result<(), StoreError>> {
+        let proposal = check_shape(&commit).map(|()| ProposedCommit::encode(&commit, self.secret));
+        async move {
+            let proposal = match turn {
+                Some(_) => proposal?,
+                None => match self.enqueue(proposal?).await {
+                    Ok(outcome) => return outcome,
+                    Err(returned) => returned,
+                },
+            };
+            Box::pin(self.commit_alone(proposal, turn)).await
         }
-        let alone = match self.enqueue(Write::Commit(commit, ids)).await {
-            Ok(outcome) => return outcome,
-            Err(Write::Commit(commit, ids)) => Box::pin(self.commit_alone(commit, ids, None)),
-            Err(Write::Put(..)) => unreachable!("the queue returns what it was given"),
-        };
-        alone.await
     }
 
     async fn commit_alone(
         self: &Arc<Self>,
-        commit: Commit,
-        ids: Fingerprints,
-        turn: Option<Arc<Turn>>,
+        proposal: Vec<u8>,
+        turn: Option<&Arc<Turn>>,
     ) -> Result<(), StoreError> {
-        let held = turn.clone();
-        let staged = self.run(move |at| at.commit(&commit, &ids, held.as_deref()).cloned()).await;
+        let held = turn.cloned();
+        let stage = move |at: &mut Access<'_>| {
+            at.commit(&ProposedCommit::of(&proposal), held.as_deref()).cloned()
+        };
+        let staged = self.run(stage).await;
         if let Some(turn) = turn {
             turn.end();
         }
@@ -111,16 +107,15 @@ impl Access<'_> {
     #[inline]
     pub(super) fn commit(
         &mut self,
-        commit: &Commit,
-        fingerprints: &[Fingerprint],
+        commit: &ProposedCommit<'_>,
         turn: Option<&Turn>,
     ) -> Attempt<&Ticket> {
-        let key = &commit.key;
+        let key = commit.key;
         let mut stored = self.summary(key)?;
         let mut id_exists = false;
         if stored.extent.fence == commit.expected {
             let floor = stored.extent.floor.length;
-            let ids = fingerprints.iter().copied().zip(commit.entries.iter().map(|e| &e.id));
+            let ids = commit.fingerprints().zip(commit.entries.entries().map(|(id, _)| id));
             let elsewhere = self.find_in_memory(key, floor, ids, |_| id_exists = true)?;
             if !id_exists && !elsewhere.is_empty() && stored.extent.exists() {
                 id_exists = !self.with_index(|i| locate(i, key, floor, &elsewhere))?.is_empty();
@@ -128,7 +123,7 @@ impl Access<'_> {
                 stored = self.summary(key)?;
             }
         }
-        commit.check(stored.extent.fence, |_| id_exists)?;
+        check_commit(commit.expected, stored.extent.fence, || id_exists)?;
         self.respect_turn(key, turn)?;
         match self.staged_head(key) {
             // Only a pruning is under way, whose floor this commit must keep.
@@ -140,50 +135,42 @@ impl Access<'_> {
             None => {}
         }
 
-        let weight = weight(commit);
-        let need = if commit.entries.is_empty() { Need::Freeing } else { Need::Entries };
-        self.admit(need, key.len() + commit.record.state.len() + weight)?;
-        let (summary, freed) = summary_after(commit, stored, weight as u64);
-        let head = Head { summary, state: Value::from_slice(&commit.record.state) };
-        Ok(self.stage_head(key, head, freed, &commit.entries))
+        let need = if commit.entries.count == 0 { Need::Freeing } else { Need::Entries };
+        self.admit(need, key.len() + commit.state.len() + commit.weight as usize)?;
+        let (summary, freed) = summary_after(commit, stored);
+        let head = Head { summary, state: Value::from_slice(commit.state) };
+        Ok(self.stage_head(key, head, freed, commit.entries))
     }
 
     #[inline]
     pub(super) fn stage_head(
         &mut self,
-        key: &Key,
+        key: &str,
         head: Head,
         freed: Freed,
-        entries: &[StoredEntry],
+        entries: List<'_>,
     ) -> &Ticket {
         item::write_log(&mut self.state.open.record, key, &head, freed, entries);
-        self.state.open.heads.insert(key.clone(), head);
+        self.state.open.heads.insert(key.into(), head);
         self.ticket()
     }
 }
 
+/// The summary that `commit` leaves after `stored`.
 #[inline]
-fn weight(commit: &Commit) -> usize {
-    let weigh = |entry: &StoredEntry| block::weight(entry.id.as_bytes(), &entry.payload) as usize;
-    commit.entries.iter().map(weigh).sum()
-}
-
-/// The summary that `commit`, whose entries weigh `weight`, leaves after `stored`.
-#[inline]
-fn summary_after(commit: &Commit, stored: Summary, weight: u64) -> (Summary, Freed) {
-    let (record, before) = (&commit.record, stored.extent);
-    let mut extent = record.extent;
+fn summary_after(commit: &ProposedCommit<'_>, stored: Summary) -> (Summary, Freed) {
+    let (mut extent, before) = (commit.extent, stored.extent);
     extent.floor = extent.floor.max(before.floor);
     let keeps_none = extent.floor.length >= before.fence.length;
     let removed = extent.floor.length - before.floor.length;
     let bytes = if keeps_none { stored.bytes } else { 0 };
     let summary = Summary {
         extent,
-        time: record.time,
-        version: record.version,
+        time: commit.time,
+        version: commit.version,
         marker: stored.marker,
-        oldest: if keeps_none { record.time } else { stored.oldest },
-        bytes: stored.bytes - bytes + weight,
+        oldest: if keeps_none { commit.time } else { stored.oldest },
+        bytes: stored.bytes - bytes + commit.weight,
     };
     (summary, Freed { entries: removed, bytes })
 }

@@ -10,7 +10,6 @@ use crate::embedded::format::keys::{BLOCKS, IDS, ItemKey};
 use crate::embedded::format::wire::Parsed;
 use crate::embedded::index::Index;
 use crate::store::StoredEntry;
-use crate::{InputId, Key};
 
 impl Access<'_> {
     /// Shows `found` the entries from `floor` on that memory has for these ids, and returns the
@@ -18,14 +17,14 @@ impl Access<'_> {
     #[inline]
     pub(super) fn find_in_memory<'i>(
         &self,
-        key: &Key,
+        key: &str,
         floor: u64,
-        ids: impl Iterator<Item = (Fingerprint, &'i InputId)>,
+        ids: impl Iterator<Item = (Fingerprint, &'i [u8])>,
         mut found: impl FnMut(Entry<'_>),
     ) -> Parsed<Vec<Fingerprint>> {
         let (memory, mut elsewhere) = (&self.state.memory, Vec::new());
         for (fingerprint, id) in ids.filter(|(of, _)| memory.filter.may_contain(*of)) {
-            match memory.find(key, id.as_bytes(), fingerprint)? {
+            match memory.find(key, id, fingerprint)? {
                 Some(entry) if entry.position >= floor => found(entry),
                 Some(_) => {}
                 None => elsewhere.push(fingerprint),
@@ -38,7 +37,7 @@ impl Access<'_> {
     /// retained, until it returns false.
     pub(super) fn walk(
         &mut self,
-        key: &Key,
+        key: &str,
         positions: Range<u64>,
         visit: impl FnMut(Entry<'_>) -> bool,
     ) -> Attempt<()> {
@@ -89,7 +88,7 @@ impl<F: FnMut(Entry<'_>) -> bool> Walk<F> {
     }
 
     /// Goes all the way if memory has the first position, and otherwise nowhere.
-    fn through_memory(&mut self, at: &Access<'_>, key: &Key) -> Parsed<()> {
+    fn through_memory(&mut self, at: &Access<'_>, key: &str) -> Parsed<()> {
         let start = self.left.start;
         for (_, block) in at.state.memory.logs_of(key).flat_map(|log| log.blocks_from(start)) {
             if !self.through(block)? || self.left.start == start {
@@ -103,7 +102,7 @@ impl<F: FnMut(Entry<'_>) -> bool> Walk<F> {
 /// The addresses, from `floor` on, that the index has for these ids.
 pub(super) fn locate(
     index: &dyn Index,
-    key: &Key,
+    key: &str,
     floor: u64,
     ids: &[Fingerprint],
 ) -> Result<Vec<Address>, Error> {
@@ -120,7 +119,7 @@ pub(super) fn locate(
 /// The entries, from `floor` on, that the index has for these ids.
 pub(super) fn fetch(
     index: &dyn Index,
-    key: &Key,
+    key: &str,
     floor: u64,
     ids: &[Fingerprint],
 ) -> Result<Vec<StoredEntry>, Error> {

@@ -148,7 +148,7 @@ impl Shard {
         for start in (0..generation.logs.len()).step_by(CACHED_AT_ONCE) {
             let memory = &mut self.state.lock().memory;
             let logs = generation.logs[start..].iter().take(CACHED_AT_ONCE);
-            logs.for_each(|(key, log)| memory.cache_head(key, log.head.clone()));
+            logs.for_each(|(key, log)| memory.cache_head(key.clone(), log.head.clone()));
         }
         for start in (0..generation.shelves.len()).step_by(CACHED_AT_ONCE) {
             let memory = &mut self.state.lock().memory;

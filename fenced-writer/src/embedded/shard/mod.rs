@@ -13,6 +13,7 @@ mod listing;
 mod logs;
 mod lookup;
 mod materialiser;
+mod proposal;
 mod queue;
 mod recovery;
 mod retention;
@@ -45,7 +46,7 @@ pub(super) struct Shard {
     common: Arc<Common>,
     secret: Secret,
     state: Mutex<State>,
-    queue: Mutex<Queue>,
+    queue: Queue,
     /// Until the shard closes.
     index: Mutex<Option<Arc<dyn Index>>>,
     /// A call that reads both the index and memory holds this shared throughout. The materialiser

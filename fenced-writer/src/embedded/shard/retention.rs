@@ -1,6 +1,5 @@
 //! Markers, the registry and pruning.
 
-use std::hint::black_box;
 use std::sync::Arc;
 
 use super::access::{Access, Attempt};
@@ -8,7 +7,7 @@ use super::space::Need;
 use super::{Shard, Ticket};
 use crate::embedded::format::block;
 use crate::embedded::format::head::{Head, Marker};
-use crate::embedded::format::item::{self, Freed};
+use crate::embedded::format::item::{self, Freed, List};
 use crate::store::{Expiry, Pruned, Registry, StoreError};
 use crate::{Fence, Key};
 
@@ -29,7 +28,7 @@ impl Shard {
         while !marks.is_empty() {
             let mut some = marks.split_off(marks.len().saturating_sub(MARKED_AT_ONCE));
             self.run(move |at| {
-                black_box(some.iter().fold(0, |sum, (key, _)| sum ^ at.state.memory.warm_log(key)));
+                at.state.memory.warm_heads(some.iter().map(|(key, _)| key.as_str()));
                 while let Some((key, fence)) = some.last() {
                     at.mark(key, *fence, generation)?;
                     some.pop();
@@ -166,7 +165,7 @@ impl Access<'_> {
         (summary.extent.floor, summary.oldest) = (floor, oldest);
         summary.bytes -= freed.bytes;
         self.admit(Need::Freeing, key.len() + head.state.len())?;
-        let ticket = self.stage_head(key, head, freed, &[]);
+        let ticket = self.stage_head(key, head, freed, List::default());
         if !work.tickets.last().is_some_and(|last| last.is(ticket)) {
             work.tickets.push(ticket.clone());
         }

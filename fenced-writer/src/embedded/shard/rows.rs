@@ -8,17 +8,17 @@ use smallvec::SmallVec;
 use super::access::{Access, Attempt, Halt, check_name};
 use super::group::Group;
 use super::logs::PAGE_ITEMS;
-use super::queue::{self, Write};
+use super::proposal::{ProposedPut, ProposedPuts};
 use super::space::Need;
 use super::{Shard, Ticket};
 use crate::Key;
 use crate::embedded::error::Error;
 use crate::embedded::format::hash::Place;
 use crate::embedded::format::head::{Cell, Shelf, ShelfName};
-use crate::embedded::format::item::{self, Freed};
+use crate::embedded::format::item::{self, Freed, RowItem};
 use crate::embedded::format::keys::{ItemKey, Parts};
 use crate::limits::PAGE_BYTES;
-use crate::store::{Put, Row, StoreError, Table};
+use crate::store::{Put, Row, StoreError, Table, check_put};
 
 /// What a row takes of the index beside its value.
 const ROW_OVERHEAD_BYTES: usize = 24;
@@ -56,27 +56,25 @@ impl Shard {
     }
 
     #[inline]
-    pub(crate) async fn put(
+    pub(crate) fn put(
         self: &Arc<Self>,
         table: &Table,
         key: &Key,
         puts: Vec<Put>,
-    ) -> Verdicts {
-        let count = puts.len();
-        if puts.iter().map(weight).sum::<usize>() > queue::MAX_WRITE_BYTES {
-            return Box::pin(self.put_alone(unnumbered(table, key), puts)).await;
+    ) -> impl Future<Output = Verdicts> {
+        let (proposal, count) = (ProposedPuts::encode(table, key, &puts), puts.len());
+        async move {
+            let returned = match self.enqueue(proposal).await {
+                Ok(outcome) => return vec![outcome; count],
+                Err(returned) => returned,
+            };
+            Box::pin(self.put_alone(returned, count)).await
         }
-        let alone = match self.enqueue(Write::Put(unnumbered(table, key), puts)).await {
-            Ok(outcome) => return vec![outcome; count],
-            Err(Write::Put(name, puts)) => Box::pin(self.put_alone(name, puts)),
-            Err(Write::Commit(..)) => unreachable!("the queue returns what it was given"),
-        };
-        alone.await
     }
 
-    async fn put_alone(self: &Arc<Self>, mut name: ShelfName, puts: Vec<Put>) -> Verdicts {
-        let count = puts.len();
+    async fn put_alone(self: &Arc<Self>, proposal: Vec<u8>, count: usize) -> Verdicts {
         let staged = self.run(move |at| {
+            let ProposedPuts { mut name, puts } = ProposedPuts::of(&proposal);
             let (shelf, lands) = at.judge(&mut name, &puts)?;
             let landing = puts.iter().zip(&lands).filter(|(_, lands)| **lands).map(|(put, _)| put);
             let ticket = match lands.contains(&true) {
@@ -154,7 +152,8 @@ impl Access<'_> {
 
     /// Stages the puts if there are some and they can all land, and says whether it did.
     #[inline]
-    pub(super) fn put_all(&mut self, name: &mut ShelfName, puts: &[Put]) -> Attempt<bool> {
+    pub(super) fn put_all(&mut self, proposal: &mut ProposedPuts<'_>) -> Attempt<bool> {
+        let ProposedPuts { name, puts } = proposal;
         let (shelf, lands) = self.judge(name, puts)?;
         if lands.is_empty() || lands.contains(&false) {
             return Ok(false);
@@ -167,12 +166,12 @@ impl Access<'_> {
     fn judge(
         &mut self,
         name: &mut ShelfName,
-        puts: &[Put],
+        puts: &[ProposedPut<'_>],
     ) -> Attempt<(Shelf, SmallVec<[bool; 8]>)> {
         let mut shelf = self.current_shelf(name)?;
         let mut stored = SmallVec::<[_; 2]>::new();
         let mut looked_up = false;
-        for Put { row, .. } in puts {
+        for ProposedPut { row, .. } in puts {
             stored.push(match row.index {
                 index if index < shelf.floor || index >= shelf.end => None,
                 index if index + 1 == shelf.end => Some(shelf.last),
@@ -192,9 +191,10 @@ impl Access<'_> {
             }
         }
         self.await_staged(name)?;
-        let lands =
-            puts.iter().zip(stored).map(|(put, stored)| put.check(stored, shelf.floor).is_ok());
-        Ok((shelf, lands.collect()))
+        let lands = |(put, stored): (&ProposedPut<'_>, _)| {
+            check_put(put.expected, put.row.index, stored, shelf.floor).is_ok()
+        };
+        Ok((shelf, puts.iter().zip(stored).map(lands).collect()))
     }
 
     #[inline]
@@ -202,7 +202,7 @@ impl Access<'_> {
         &mut self,
         name: &ShelfName,
         mut shelf: Shelf,
-        puts: impl Iterator<Item = &'p Put> + Clone,
+        puts: impl Iterator<Item = &'p ProposedPut<'p>> + Clone,
     ) -> Attempt<&Ticket> {
         if puts.clone().any(|put| put.row.index.max(put.row.fence.length) > i64::MAX as u64) {
             let flaw = "a row's index and fence must be below 2^63".into();
@@ -216,7 +216,7 @@ impl Access<'_> {
             }
             shelf.bytes += if put.expected.is_none() { weight(put) as u64 } else { 0 };
         }
-        Ok(self.stage_shelf(name, &shelf, Freed::default(), puts.map(|put| &put.row)))
+        Ok(self.stage_shelf(name, &shelf, Freed::default(), puts.map(|put| put.row)))
     }
 
     /// Halts while a staged write concerns the shelf.
@@ -237,7 +237,7 @@ impl Access<'_> {
         name: &ShelfName,
         shelf: &Shelf,
         freed: Freed,
-        rows: impl Iterator<Item = &'r Row> + Clone,
+        rows: impl Iterator<Item = RowItem<'r>> + Clone,
     ) -> &Ticket {
         item::write_rows(&mut self.state.open.record, name, shelf, freed, rows);
         self.state.open.shelves.insert(name.clone());
@@ -325,7 +325,7 @@ impl Page<'_> {
 }
 
 #[inline]
-fn weight(put: &Put) -> usize {
+fn weight(put: &ProposedPut<'_>) -> usize {
     put.row.value.len() + ROW_OVERHEAD_BYTES
 }
 

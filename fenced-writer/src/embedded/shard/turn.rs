@@ -35,7 +35,7 @@ impl Shard {
 impl Access<'_> {
     /// Halts if a turn at `key` is held, other than `own`.
     #[inline]
-    pub(super) fn respect_turn(&self, key: &Key, own: Option<&Turn>) -> Attempt<()> {
+    pub(super) fn respect_turn(&self, key: &str, own: Option<&Turn>) -> Attempt<()> {
         match self.state.turns.get(key) {
             Some(holder) if !own.is_some_and(|own| own.ticket.is(holder)) => {
                 Err(Halt::Wait(holder.clone()))
