@@ -125,7 +125,7 @@ fn three_processes_stay_exact_through_kills_cut_connections_and_server_crashes()
         // A commit that did not insist on the disk would be lost in the next crash.
         let database = Cluster::start(&["synchronous_commit = off", "wal_writer_delay = 10s"]);
         let (direct, pooled) = (database.port(), database.pgbouncer(8));
-        let members = [(direct, "commit_logs"), (direct, "put_rows"), (pooled, "commit_logs")]
+        let members = [(direct, "_commits("), (direct, "put_rows"), (pooled, "_commits(")]
             .map(|(port, marker)| Member::behind(Proxy::start(port, marker), &database));
         let fleet = &Fleet { members, books: Books::new(), sent: Mutex::default() };
         thread::scope(|scope| {

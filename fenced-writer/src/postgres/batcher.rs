@@ -96,7 +96,8 @@ fn send_statement<O: Operation>(
             Ok(outputs) => outputs.into_iter().map(Ok).map(Step::Done).collect(),
             Err(failure) if operations.len() > 1 && failure.may_concern_one_key() => {
                 tracing::debug!(%failure, operations = operations.len(), "halving a statement");
-                let suspect = failure.suspect().map(|place| (place, operations.remove(place)));
+                let suspect = O::suspect(&operations, &failure)
+                    .map(|place| (place, operations.remove(place)));
                 let second = operations.split_off(operations.len() / 2);
                 let halves = [operations, second].into_iter().filter(|half| !half.is_empty());
                 let mut steps: Vec<_> = halves.flat_map(|half| spawn(&database, half)).collect();

@@ -54,6 +54,11 @@ pub(super) trait Argument: ToSql + Send + Sync {
     const MANY: Type;
 }
 
+impl Argument for bool {
+    const ONE: Type = Type::BOOL;
+    const MANY: Type = Type::BOOL_ARRAY;
+}
+
 impl Argument for i32 {
     const ONE: Type = Type::INT4;
     const MANY: Type = Type::INT4_ARRAY;

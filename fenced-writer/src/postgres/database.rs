@@ -10,6 +10,7 @@ use tokio_postgres::Row;
 
 use super::call::Call;
 use super::failure::Failure;
+use super::operation::Wariness;
 use super::statements::SAVE_SEARCH_PATH;
 use super::transaction::Transaction;
 
@@ -22,6 +23,7 @@ pub(super) struct Database {
     /// Quoted.
     pub(super) schema: String,
     pub(super) timeout: Duration,
+    pub(super) wariness: Wariness,
     /// Transactions that may stay open for long get a share of the pool each, so that neither a
     /// queue for locks nor a slow view can leave the shared statements without a connection.
     waiters: Arc<Semaphore>,
@@ -35,8 +37,10 @@ pub(super) enum Purpose {
     Shared,
     /// One caller's statement.
     Alone,
-    /// A turn at a contended key.
-    Turn,
+    /// Turns at contended keys, for many callers.
+    SharedTurn,
+    /// A turn, for one.
+    AloneTurn,
     /// The user's statements, for many callers.
     SharedSql,
     /// The user's statements, for one.
@@ -54,7 +58,14 @@ pub(super) enum Durability {
 impl Database {
     pub(super) fn new(pool: Pool, schema: String, timeout: Duration) -> Arc<Self> {
         let share = || Arc::new(Semaphore::new((pool.status().max_size / 3).max(1)));
-        Arc::new(Self { waiters: share(), views: share(), pool, schema, timeout })
+        Arc::new(Self {
+            wariness: Wariness::default(),
+            waiters: share(),
+            views: share(),
+            pool,
+            schema,
+            timeout,
+        })
     }
 
     /// Runs one call as a transaction of its own, in one round trip.
@@ -75,7 +86,7 @@ impl Database {
     ) -> Result<Transaction, Failure> {
         let share = match purpose {
             Purpose::Shared => None,
-            Purpose::Alone | Purpose::Turn => Some(&self.waiters),
+            Purpose::Alone | Purpose::SharedTurn | Purpose::AloneTurn => Some(&self.waiters),
             Purpose::SharedSql | Purpose::AloneSql => Some(&self.views),
         };
         let connect = async {
@@ -103,8 +114,10 @@ impl Database {
     fn begin(&self, purpose: Purpose, durability: Durability) -> String {
         let millis = |time: Duration| time.as_millis().max(1);
         let lock = match purpose {
-            Purpose::Shared | Purpose::SharedSql => SHARED_LOCK_WAIT.min(self.timeout / 4),
-            Purpose::Alone | Purpose::Turn | Purpose::AloneSql => self.timeout / 4,
+            Purpose::Shared | Purpose::SharedTurn | Purpose::SharedSql => {
+                SHARED_LOCK_WAIT.min(self.timeout / 4)
+            }
+            Purpose::Alone | Purpose::AloneTurn | Purpose::AloneSql => self.timeout / 4,
         };
         let sync = match durability {
             // Any setting but `off` waits for the disk, and says what the owner wants of standbys.
@@ -117,7 +130,7 @@ impl Database {
         // The idle timeout does not run while a message is half received.
         let keepalive = match purpose {
             Purpose::Shared | Purpose::Alone => "",
-            Purpose::Turn | Purpose::SharedSql | Purpose::AloneSql => {
+            _ => {
                 "SET LOCAL tcp_keepalives_idle = 5; SET LOCAL tcp_keepalives_interval = 2; \
                  SET LOCAL tcp_keepalives_count = 3;"
             }
@@ -129,7 +142,7 @@ impl Database {
         };
         let save_path = match purpose {
             Purpose::SharedSql | Purpose::AloneSql => SAVE_SEARCH_PATH,
-            Purpose::Shared | Purpose::Alone | Purpose::Turn => "",
+            _ => "",
         };
         format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {}; \

@@ -13,6 +13,7 @@ mod setup;
 mod statements;
 mod tables;
 mod transaction;
+mod turn;
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ pub use {deadpool_postgres, tokio_postgres};
 
 use self::batcher::Batcher;
 use self::database::Database;
-use self::operation::{Advance, PutRows, ReadLog, ReadRows, Truncate};
+use self::operation::{Advance, PutRows, ReadLog, ReadRows, TakeTurn, Truncate};
 use self::purger::Purger;
 use crate::store::{Commit, StoreError};
 
@@ -50,6 +51,7 @@ struct Shared {
     database: Arc<Database>,
     log_reads: Batcher<ReadLog>,
     commits: Batcher<Commit>,
+    turns: Batcher<TakeTurn>,
     advances: Batcher<Advance>,
     row_reads: Batcher<ReadRows>,
     puts: Batcher<PutRows>,
@@ -76,6 +78,7 @@ impl PostgresStore {
         let shared = Shared {
             log_reads: Batcher::new(&database),
             commits: Batcher::new(&database),
+            turns: Batcher::new(&database),
             advances: Batcher::new(&database),
             row_reads: Batcher::new(&database),
             puts: Batcher::new(&database),

@@ -52,8 +52,9 @@ pub trait Store: Clone + Send + Sync + 'static {
         limit: usize,
     ) -> impl Future<Output = Result<Loaded, StoreError>> + Send;
 
-    /// Waits for a turn at a contended key. Other writers of `key` are held off until the returned
-    /// handle commits or is dropped. It is used for one `load` and at most one `commit`, of `key`.
+    /// Asks for a turn at a contended key. The returned handle is used for one `load` and at most
+    /// one `commit`, of `key`. Other writers of `key` are held off from that load, at the latest,
+    /// until the handle commits or is dropped.
     ///
     /// This is for speed and fairness only, as the fence still decides. By default there are no
     /// turns.

@@ -8,7 +8,9 @@ use fenced_writer::{Fence, Key, PostgresStore};
 use futures::future::{join_all, poll_fn};
 use testkit::postgres::{Cluster, Proxy};
 
-use crate::harness::{SERVER, commit, eventually, fence, land, new_rows, patient, pool, store};
+use crate::harness::{
+    SERVER, commit, eventually, fence, land, new_rows, patient, pool, store, turn,
+};
 
 /// A store that gives up on the server after a second, in a schema that already exists.
 async fn hasty(schema: &str, proxy: &Proxy) -> PostgresStore {
@@ -42,7 +44,7 @@ async fn what_was_acknowledged_survives_a_crash_of_a_server_that_does_not_wait_f
     crash().await;
     assert_eq!(fence(&store, &key).await, first);
 
-    let second = land(&store.exclusive(&key).await.unwrap(), commit(&key, first, ["b"])).await;
+    let second = land(&turn(&store, key.clone()).await, commit(&key, first, ["b"])).await;
     crash().await;
     assert_eq!(fence(&store, &key).await, second);
 
@@ -54,7 +56,7 @@ async fn what_was_acknowledged_survives_a_crash_of_a_server_that_does_not_wait_f
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_commit_whose_connection_is_cut_after_sending_is_unknown_and_lands() {
-    let proxy = Proxy::start(SERVER.port(), "commit_logs");
+    let proxy = Proxy::start(SERVER.port(), "try_commits");
     let store = patient("cut").connect(SERVER.url_at(proxy.port())).await.unwrap();
     let sent = commit("key", Fence::START, ["a"]);
 
@@ -86,16 +88,12 @@ async fn the_turn_of_a_writer_that_vanished_ends_by_itself() {
     let rival = store("vanished").await;
     let first = land(&rival, commit("key", Fence::START, ["a"])).await;
     let proxy = Proxy::start(SERVER.port(), "");
-    let (store, mut turn) = (hasty("vanished", &proxy).await, None);
-    eventually("it has its turn", async || {
-        turn = store.exclusive(&"key".into()).await.ok();
-        turn.is_some()
-    })
-    .await;
+    let turn = hasty("vanished", &proxy).await.exclusive(&"key".into()).await.unwrap();
+    eventually("it has its turn", async || turn.load(&"key".into(), &[]).await.is_ok()).await;
 
     proxy.black_hole();
     let second = land(&rival, commit("key", first, ["b"])).await;
-    assert!(turn.unwrap().commit(commit("key", first, ["c"])).await.is_err());
+    assert!(turn.commit(commit("key", first, ["c"])).await.is_err());
     assert_eq!(fence(&rival, "key").await, second);
 }
 
@@ -133,7 +131,7 @@ async fn a_call_dropped_at_any_point_leaves_the_pool_as_it_was() {
         drop(turn);
         assert_eq!(settings().await, before, "dropped after {polls} polls");
         if finished {
-            assert!(polls > 3, "each of the three calls was dropped at least once");
+            assert!(polls > 2, "each of the two calls was dropped at least once");
             break;
         }
     }

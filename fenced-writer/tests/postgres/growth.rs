@@ -10,7 +10,7 @@ use futures::future::join_all;
 use testkit::postgres::Cluster;
 
 use crate::harness::{SERVER, commit, deletion, eventually, fence, land, new_rows};
-use crate::harness::{patient, pool, store};
+use crate::harness::{patient, pool, store, turn};
 
 /// Appends `count` entries with random ids.
 async fn append(store: &PostgresStore, key: &Key, count: usize) -> Fence {
@@ -30,7 +30,7 @@ async fn use_everything(store: &PostgresStore, round: u64) {
     let end = append(store, &long, 2).await;
     store.load(&long, &[InputId::from("absent")]).await.unwrap();
     store.read(&long, end.length / 2, 2).await.unwrap();
-    store.exclusive(&long).await.unwrap();
+    join_all([turn(store, long.clone()), turn(store, new.clone())]).await;
     store.advance(1, vec![(long.clone(), mark)]).await.unwrap();
     store.prune(vec![long.clone()], all_but_last(end.length - round - 1)).await.unwrap();
     land(store, deletion(&new, append(store, &new, 2).await)).await;

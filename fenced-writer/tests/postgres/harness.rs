@@ -8,6 +8,7 @@ use fenced_writer::postgres::deadpool_postgres::{Manager, Pool};
 use fenced_writer::postgres::tokio_postgres::NoTls;
 use fenced_writer::store::{Commit, Micros, Put, Record, Row, Store, StoredEntry};
 use fenced_writer::{CommitId, Extent, Fence, InputId, Key, PostgresStore};
+use futures::future::join_all;
 use testkit::postgres::Cluster;
 use tokio::time::{Instant, sleep};
 
@@ -72,6 +73,19 @@ pub(crate) async fn land(store: &PostgresStore, commit: Commit) -> Fence {
     let fence = commit.record.extent.fence;
     store.commit(commit).await.unwrap();
     fence
+}
+
+/// Gives the keys from 0 up one entry each, with the id `first`.
+pub(crate) async fn create(store: &PostgresStore, keys: u64) -> Vec<Fence> {
+    join_all((0..keys).map(|key| land(store, commit(key, Fence::START, ["first"])))).await
+}
+
+/// Begins a turn, which takes a load.
+pub(crate) async fn turn(store: &PostgresStore, key: impl Into<Key>) -> PostgresStore {
+    let key = key.into();
+    let turn = store.exclusive(&key).await.unwrap();
+    turn.load(&key, &[]).await.unwrap();
+    turn
 }
 
 pub(crate) async fn fence(store: &PostgresStore, key: impl Into<Key>) -> Fence {

@@ -9,3 +9,4 @@ mod harness;
 mod neighbours;
 mod setup;
 mod tls;
+mod turns;

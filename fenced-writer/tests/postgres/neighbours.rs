@@ -1,16 +1,10 @@
 //! Many keys in one statement, and what one key's trouble does to the others.
 
-use std::time::Duration;
-
 use fenced_writer::store::{Store, StoreError};
-use fenced_writer::{Fence, FencedWriter, Key, PostgresStore, Write};
+use fenced_writer::{Fence, PostgresStore};
 use futures::future::join_all;
 
-use crate::harness::{SERVER, commit, fence, land, patient, store};
-
-async fn create(store: &PostgresStore, keys: u64) -> Vec<Fence> {
-    join_all((0..keys).map(|key| land(store, commit(key, Fence::START, ["first"])))).await
-}
+use crate::harness::{SERVER, commit, create, fence, land, store, turn};
 
 async fn commit_each(store: &PostgresStore, fences: &[Fence]) -> Vec<Result<(), StoreError>> {
     join_all((0..).zip(fences).map(|(key, fence)| store.commit(commit(key, *fence, ["next"]))))
@@ -90,7 +84,7 @@ async fn held_keys_wait_for_the_turns_to_end_while_their_neighbours_go_on() {
     let held = [0, 1, 2, 23];
     let mut turns = Vec::new();
     for key in held {
-        turns.push(rival.exclusive(&key.into()).await.unwrap());
+        turns.push(turn(&rival, key).await);
     }
 
     let send = |(key, fence): (u64, &Fence)| {
@@ -127,25 +121,4 @@ async fn stores_that_race_for_the_same_keys_leave_one_winner_for_each() {
         let is_clean = |verdict| matches!(verdict, Ok(()) | Err(StoreError::Refused));
         assert!(verdicts.into_iter().flatten().all(is_clean));
     }
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs PostgreSQL and pgbouncer"]
-async fn six_unrouted_writers_of_one_key_all_finish_through_a_small_pooler() {
-    let url = SERVER.url_at(SERVER.pgbouncer(3));
-    let writer = async |writer: u64| {
-        let store = patient("unrouted").connect(&url).await.unwrap();
-        let count = |total: &mut u64, _: &(), _| std::mem::replace(total, *total + 1);
-        let fenced = FencedWriter::builder(store, count).retry_budget(Duration::from_secs(120));
-        let lanes = fenced.build().unwrap().into_lanes();
-        let mut outcomes = Vec::new();
-        for n in 0..50 {
-            let write = Write::new(Key::from("hot"), writer * 50 + n, ());
-            outcomes.push(lanes.submit(write).await.unwrap().outcome);
-        }
-        outcomes
-    };
-    let mut outcomes = join_all((0..6).map(writer)).await.concat();
-    outcomes.sort_unstable();
-    assert_eq!(outcomes, Vec::from_iter(0..300));
 }

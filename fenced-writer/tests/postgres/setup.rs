@@ -7,7 +7,7 @@ use fenced_writer::store::Store;
 use fenced_writer::{Fence, PostgresStore, conformance};
 use futures::future::join_all;
 
-use crate::harness::{SERVER, commit, fence, land, patient, store};
+use crate::harness::{SERVER, commit, fence, land, patient, store, turn};
 
 fn url_of(role: &str, password: &str) -> String {
     format!("postgres://{role}:{password}@127.0.0.1:{}/postgres", SERVER.port())
@@ -64,7 +64,7 @@ async fn a_role_that_may_not_create_tables_works_once_an_owner_has_run_the_sql()
 async fn a_role_needs_only_a_schema_of_its_own() {
     SERVER.sql("CREATE ROLE tenant LOGIN PASSWORD 'word'; CREATE SCHEMA AUTHORIZATION tenant");
     let store = patient("tenant").connect(url_of("tenant", "word")).await.unwrap();
-    land(&store.exclusive(&"key".into()).await.unwrap(), commit("key", Fence::START, ["a"])).await;
+    land(&turn(&store, "key").await, commit("key", Fence::START, ["a"])).await;
 }
 
 #[tokio::test]
@@ -75,7 +75,7 @@ async fn a_newer_schema_is_refused_by_its_version_unless_it_says_that_it_is_comp
     store("newer").await;
     SERVER.sql("UPDATE newer.ferry_version SET usable_from = 7");
     let refusal = patient("newer").connect(SERVER.url()).await.unwrap_err();
-    assert!(matches!(refusal, ConnectError::NewerSchema { found: 7, known: 1 }), "{refusal}");
+    assert!(matches!(refusal, ConnectError::NewerSchema { found: 7, known: 2 }), "{refusal}");
 }
 
 #[tokio::test]
@@ -104,13 +104,42 @@ async fn a_bad_setting_is_refused_by_name() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_schema_of_the_first_version_is_upgraded_whole_and_still_serves_its_programs() {
+    SERVER.sql(&patient("first").migrations().unwrap()[0]);
+    let commit_as_version_1 = |length: u64| {
+        let next = length + 1;
+        SERVER.sql(&format!(
+            "SET search_path = first; SELECT commit_logs('{{key}}', '{{{length}}}', '{{{length}}}',
+                '{{{next}}}', '{{{next}}}', '{{0}}', '{{0}}', '{{0}}', '{{0}}', '{{0}}', '{{state}}',
+                '{{1}}', '{{{length}}}', '{{id{length}}}', '{{payload}}')"
+        ))
+    };
+    assert_eq!(commit_as_version_1(0), "{t}");
+
+    let store = store("first").await;
+    assert_eq!(SERVER.sql("SELECT version, usable_from FROM first.ferry_version"), "2|1");
+    assert_eq!(commit_as_version_1(1), "{t}");
+    let end = fence(&store, "key").await;
+    assert!(store.commit(commit("key", end, ["id0"])).await.is_err());
+    land(&turn(&store, "key").await, commit("key", end, ["id2"])).await;
+    let log = store.read(&"key".into(), 0, 9).await.unwrap().entries;
+    assert!(log.iter().map(|entry| entry.id.as_bytes()).eq([b"id0", b"id1", b"id2"]));
+}
+
 /// Databases in use were made by this very text. A change belongs in a new migration.
 #[test]
-fn the_first_migration_never_changes() {
-    let script = PostgresStore::builder().migrations().unwrap().remove(0);
+fn a_released_migration_never_changes() {
+    let scripts = PostgresStore::builder().migrations().unwrap();
+    assert_eq!(
+        Vec::from_iter(scripts.iter().map(|it| digest(it))),
+        [1382903696732961200, 10871510898731298909]
+    );
+}
+
+fn digest(script: &str) -> u64 {
     let code = script.lines().filter(|line| !line.trim_start().starts_with("--"));
     let words = code.flat_map(str::split_whitespace).flat_map(str::bytes);
-    let digest =
-        words.fold(0_u64, |digest, byte| digest.wrapping_mul(31).wrapping_add(byte.into()));
-    assert_eq!(digest, 1382903696732961200);
+    words.fold(0, |digest, byte| digest.wrapping_mul(31).wrapping_add(byte.into()))
 }

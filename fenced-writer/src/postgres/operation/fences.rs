@@ -3,9 +3,7 @@
 
 use std::sync::Arc;
 
-use tokio_postgres::Row;
-
-use super::{Operation, ROW_WEIGHT, keys, owner_of};
+use super::{Operation, ROW_WEIGHT, keys, owner_of, verdicts};
 use crate::postgres::call::{Call, fence_at};
 use crate::postgres::database::{Database, Durability, Purpose};
 use crate::postgres::failure::Failure;
@@ -22,23 +20,24 @@ impl Operation for ReadFence {
     type Output = Fence;
 
     const NAME: &str = "postgres_fence";
-    const DURABILITY: Durability = Durability::Unsynced;
     const LOCKS: bool = false;
 
     fn subject(&self) -> (&str, &str) {
         (&self.key, &self.view)
     }
 
-    fn call(reads: &[Self]) -> Call<'_> {
-        Call::to("read_fences").value(reads[0].view.as_bytes()).array(keys(reads))
-    }
-
-    fn outputs(reads: &[Self], rows: &[Row]) -> Vec<Fence> {
+    async fn run(
+        reads: &[Self],
+        database: &Arc<Database>,
+        purpose: Purpose,
+    ) -> Result<Vec<Fence>, Failure> {
+        let call = Call::to("read_fences").value(reads[0].view.as_bytes()).array(keys(reads));
+        let rows = database.run(purpose, Durability::Unsynced, call).await?;
         let mut fences = vec![Fence::START; reads.len()];
-        for row in rows {
+        for row in &rows {
             fences[owner_of(row)] = fence_at(row, 1, 2);
         }
-        fences
+        Ok(fences)
     }
 }
 
@@ -55,7 +54,6 @@ impl Operation for MoveFence {
     type Output = bool;
 
     const NAME: &str = "postgres_sql";
-    const DURABILITY: Durability = Durability::Synced;
     const LOCKS: bool = true;
     // The server runs a view's batches one at a time.
     const IN_FLIGHT: usize = 2;
@@ -68,18 +66,6 @@ impl Operation for MoveFence {
         (1 + self.sql.len()) * 8 * ROW_WEIGHT
     }
 
-    fn call(moves: &[Self]) -> Call<'_> {
-        Call::to("move_fences")
-            .value(moves[0].view.as_bytes())
-            .array(keys(moves))
-            .fences(moves.iter().map(|step| step.expected))
-            .fences(moves.iter().map(|step| step.to))
-    }
-
-    fn outputs(_: &[Self], rows: &[Row]) -> Vec<bool> {
-        rows[0].get(0)
-    }
-
     async fn run(
         moves: &[Self],
         database: &Arc<Database>,
@@ -89,9 +75,14 @@ impl Operation for MoveFence {
             Purpose::Shared => (Purpose::SharedSql, database.timeout / 4),
             _ => (Purpose::AloneSql, database.timeout),
         };
-        let transaction = database.transaction(purpose, Self::DURABILITY).await?;
-        let (transaction, rows) = transaction.call(Self::call(moves)).await?;
-        let moved = Self::outputs(moves, &rows);
+        let transaction = database.transaction(purpose, Durability::Synced).await?;
+        let call = Call::to("move_fences")
+            .value(moves[0].view.as_bytes())
+            .array(keys(moves))
+            .fences(moves.iter().map(|step| step.expected))
+            .fences(moves.iter().map(|step| step.to));
+        let (transaction, rows) = transaction.call(call).await?;
+        let moved = verdicts(&rows);
         let scripts = moves.iter().map(|step| &step.sql).enumerate();
         let scripts = Vec::from_iter(scripts.filter(|(place, _)| moved[*place]));
         transaction.commit_after_sql(&scripts, limit).await?;

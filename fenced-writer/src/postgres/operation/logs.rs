@@ -1,15 +1,19 @@
-//! Reading logs, committing to them, and advancing their markers.
+//! Reading logs, and advancing their markers.
+
+use std::sync::Arc;
 
 use tokio_postgres::Row;
 
 use super::{Operation, PAGE_ROWS, ROW_WEIGHT, keys, owner_of, owners};
 use crate::limits::PAGE_BYTES;
 use crate::postgres::call::{Call, bigint, bytes_at, fence_at, number_at};
-use crate::postgres::database::Durability;
-use crate::store::{Commit, Loaded, Micros, Record, StoredEntry};
+use crate::postgres::database::{Database, Durability, Purpose};
+use crate::postgres::failure::Failure;
+use crate::store::{Loaded, Micros, Record, StoredEntry};
 use crate::{CommitId, Extent, Fence, InputId, Key};
 
 /// Reads a record with either a page of entries or those that have certain ids.
+#[derive(Clone)]
 pub(in crate::postgres) struct ReadLog {
     key: Key,
     from: u64,
@@ -28,24 +32,8 @@ impl ReadLog {
         ids.dedup();
         Self { key: key.clone(), from: 0, limit: 0, ids }
     }
-}
 
-impl Operation for ReadLog {
-    type Output = Loaded;
-
-    const NAME: &str = "postgres_read";
-    const DURABILITY: Durability = Durability::Unsynced;
-    const LOCKS: bool = false;
-
-    fn subject(&self) -> (&str, &str) {
-        (&self.key, "")
-    }
-
-    fn weight(&self) -> usize {
-        (1 + self.ids.len()) * ROW_WEIGHT + super::page_weight(self.limit)
-    }
-
-    fn call(reads: &[Self]) -> Call<'_> {
+    pub(super) fn call(reads: &[Self]) -> Call<'_> {
         Call::to("read_logs")
             .array(keys(reads))
             .array(reads.iter().map(|read| bigint(read.from)))
@@ -55,7 +43,7 @@ impl Operation for ReadLog {
             .array(reads.iter().flat_map(|read| &read.ids).map(InputId::as_bytes))
     }
 
-    fn outputs(reads: &[Self], rows: &[Row]) -> Vec<Loaded> {
+    pub(super) fn outputs(reads: &[Self], rows: &[Row]) -> Vec<Loaded> {
         let mut outputs = vec![Loaded::default(); reads.len()];
         for row in rows {
             let loaded = &mut outputs[owner_of(row)];
@@ -80,43 +68,27 @@ impl Operation for ReadLog {
     }
 }
 
-impl Operation for Commit {
-    /// Whether it was applied.
-    type Output = bool;
+impl Operation for ReadLog {
+    type Output = Loaded;
 
-    const NAME: &str = "postgres_commit";
-    const DURABILITY: Durability = Durability::Synced;
-    const LOCKS: bool = true;
+    const NAME: &str = "postgres_read";
+    const LOCKS: bool = false;
 
     fn subject(&self) -> (&str, &str) {
         (&self.key, "")
     }
 
     fn weight(&self) -> usize {
-        let entries = self.entries.iter().map(|entry| ROW_WEIGHT + entry.payload.len());
-        ROW_WEIGHT + self.record.state.len() + entries.sum::<usize>()
+        (1 + self.ids.len()) * ROW_WEIGHT + super::page_weight(self.limit)
     }
 
-    fn call(commits: &[Self]) -> Call<'_> {
-        let records = || commits.iter().map(|commit| &commit.record);
-        let entries = || commits.iter().flat_map(|commit| &commit.entries);
-        Call::to("commit_logs")
-            .array(keys(commits))
-            .fences(commits.iter().map(|commit| commit.expected))
-            .fences(records().map(|record| record.extent.fence))
-            .array(records().map(|record| bigint(record.extent.origin)))
-            .fences(records().map(|record| record.extent.floor))
-            .array(records().map(|record| bigint(record.time.0)))
-            .array(records().map(|record| i64::from(record.version)))
-            .array(records().map(|record| &*record.state))
-            .array(owners(commits, |commit| commit.entries.len()))
-            .array(entries().map(|entry| bigint(entry.position)))
-            .array(entries().map(|entry| entry.id.as_bytes()))
-            .array(entries().map(|entry| &*entry.payload))
-    }
-
-    fn outputs(_: &[Self], rows: &[Row]) -> Vec<bool> {
-        rows[0].get(0)
+    async fn run(
+        reads: &[Self],
+        database: &Arc<Database>,
+        purpose: Purpose,
+    ) -> Result<Vec<Loaded>, Failure> {
+        let rows = database.run(purpose, Durability::Unsynced, Self::call(reads)).await?;
+        Ok(Self::outputs(reads, &rows))
     }
 }
 
@@ -132,22 +104,23 @@ impl Operation for Advance {
     type Output = bool;
 
     const NAME: &str = "postgres_advance";
-    const DURABILITY: Durability = Durability::Unsynced;
     const LOCKS: bool = true;
 
     fn subject(&self) -> (&str, &str) {
         (&self.key, "")
     }
 
-    fn call(marks: &[Self]) -> Call<'_> {
-        Call::to("advance_markers")
+    async fn run(
+        marks: &[Self],
+        database: &Arc<Database>,
+        purpose: Purpose,
+    ) -> Result<Vec<bool>, Failure> {
+        let call = Call::to("advance_markers")
             .array(keys(marks))
             .array(marks.iter().map(|mark| bigint(mark.generation)))
-            .fences(marks.iter().map(|mark| mark.fence))
-    }
-
-    fn outputs(marks: &[Self], rows: &[Row]) -> Vec<bool> {
+            .fences(marks.iter().map(|mark| mark.fence));
+        let rows = database.run(purpose, Durability::Unsynced, call).await?;
         let generation = number_at(&rows[0], 0);
-        marks.iter().map(|mark| mark.generation == generation).collect()
+        Ok(marks.iter().map(|mark| mark.generation == generation).collect())
     }
 }

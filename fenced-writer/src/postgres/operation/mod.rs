@@ -1,19 +1,22 @@
 //! The operations that share statements: how a batch of each kind becomes a call, and back.
 
+mod commits;
 mod fences;
 mod logs;
 mod rows;
+mod turns;
 
+use std::iter;
 use std::sync::Arc;
-use std::{iter, slice};
 
+pub(super) use commits::{Wariness, apply_in_turn};
 pub(super) use fences::{MoveFence, ReadFence};
 pub(super) use logs::{Advance, ReadLog};
 pub(super) use rows::{PutRows, ReadRows, Truncate};
 use tokio_postgres::Row;
+pub(super) use turns::TakeTurn;
 
-use super::call::Call;
-use super::database::{Database, Durability, Purpose};
+use super::database::{Database, Purpose};
 use super::failure::Failure;
 
 /// The most that one statement carries, in bytes, unless one operation alone is heavier.
@@ -30,7 +33,6 @@ pub(super) trait Operation: Sized + Send + Sync + 'static {
 
     /// The batcher's name in spans and metrics.
     const NAME: &str;
-    const DURABILITY: Durability;
     /// Whether it locks its subject, so that a statement may hold only one for each.
     const LOCKS: bool;
     /// How many shared statements of this kind one process runs at once.
@@ -43,30 +45,23 @@ pub(super) trait Operation: Sized + Send + Sync + 'static {
         ROW_WEIGHT
     }
 
-    fn call(operations: &[Self]) -> Call<'_>;
+    /// The place of the operation to blame for a statement's failure, if that is known.
+    fn suspect(_: &[Self], failure: &Failure) -> Option<usize> {
+        failure.suspect()
+    }
 
-    /// One output for each operation.
-    fn outputs(operations: &[Self], rows: &[Row]) -> Vec<Self::Output>;
-
-    /// Runs the operations as one transaction, for [`Purpose::Shared`] or [`Purpose::Alone`].
+    /// Runs the operations in one transaction, for [`Purpose::Shared`] or [`Purpose::Alone`], and
+    /// gives an output for each.
     fn run(
         operations: &[Self],
         database: &Arc<Database>,
         purpose: Purpose,
-    ) -> impl Future<Output = Result<Vec<Self::Output>, Failure>> + Send {
-        async move {
-            let rows = database.run(purpose, Self::DURABILITY, Self::call(operations)).await?;
-            Ok(Self::outputs(operations, &rows))
-        }
-    }
+    ) -> impl Future<Output = Result<Vec<Self::Output>, Failure>> + Send;
+}
 
-    fn call_alone(&self) -> Call<'_> {
-        Self::call(slice::from_ref(self))
-    }
-
-    fn output_alone(&self, rows: &[Row]) -> Self::Output {
-        Self::outputs(slice::from_ref(self), rows).swap_remove(0)
-    }
+/// The answer of a function that returns one array, with a boolean for each thing asked of it.
+pub(super) fn verdicts(rows: &[Row]) -> Vec<bool> {
+    rows[0].get(0)
 }
 
 fn keys<O: Operation>(operations: &[O]) -> impl Iterator<Item = &[u8]> {

@@ -1,12 +1,14 @@
 //! Reading, writing and truncating the rows of view tables.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use super::{Operation, PAGE_ROWS, ROW_WEIGHT, keys, owner_of, owners, page_weight};
+use super::{Operation, PAGE_ROWS, ROW_WEIGHT, keys, owner_of, owners, page_weight, verdicts};
 use crate::Key;
 use crate::limits::PAGE_BYTES;
 use crate::postgres::call::{Call, bigint, bytes_at, fence_at, number_at};
-use crate::postgres::database::Durability;
+use crate::postgres::database::{Database, Durability, Purpose};
+use crate::postgres::failure::Failure;
 use crate::store::{Put, Row, Table};
 
 /// Starts a call with the operations' keys and tables.
@@ -26,7 +28,6 @@ impl Operation for ReadRows {
     type Output = Vec<Row>;
 
     const NAME: &str = "postgres_range";
-    const DURABILITY: Durability = Durability::Unsynced;
     const LOCKS: bool = false;
 
     fn subject(&self) -> (&str, &str) {
@@ -37,17 +38,19 @@ impl Operation for ReadRows {
         ROW_WEIGHT + page_weight(self.limit.min(PAGE_ROWS))
     }
 
-    fn call(reads: &[Self]) -> Call<'_> {
-        call_with_subjects("read_rows", reads)
+    async fn run(
+        reads: &[Self],
+        database: &Arc<Database>,
+        purpose: Purpose,
+    ) -> Result<Vec<Vec<Row>>, Failure> {
+        let call = call_with_subjects("read_rows", reads)
             .array(reads.iter().map(|read| bigint(*read.indexes.start())))
             .array(reads.iter().map(|read| bigint(*read.indexes.end())))
             .array(reads.iter().map(|read| bigint(read.limit.min(PAGE_ROWS))))
-            .value(bigint(PAGE_BYTES))
-    }
-
-    fn outputs(reads: &[Self], rows: &[tokio_postgres::Row]) -> Vec<Vec<Row>> {
+            .value(bigint(PAGE_BYTES));
+        let rows = database.run(purpose, Durability::Unsynced, call).await?;
         let mut pages = vec![Vec::new(); reads.len()];
-        for row in rows {
+        for row in &rows {
             let (owner, index) = (owner_of(row), number_at(row, 1));
             // A start past the greatest `bigint` was sent as that.
             if reads[owner].indexes.contains(&index) {
@@ -58,7 +61,7 @@ impl Operation for ReadRows {
                 });
             }
         }
-        pages
+        Ok(pages)
     }
 }
 
@@ -73,7 +76,6 @@ impl Operation for PutRows {
     type Output = Vec<bool>;
 
     const NAME: &str = "postgres_put";
-    const DURABILITY: Durability = Durability::Synced;
     const LOCKS: bool = true;
 
     fn subject(&self) -> (&str, &str) {
@@ -84,21 +86,23 @@ impl Operation for PutRows {
         ROW_WEIGHT + self.puts.iter().map(|put| ROW_WEIGHT + put.row.value.len()).sum::<usize>()
     }
 
-    fn call(operations: &[Self]) -> Call<'_> {
+    async fn run(
+        operations: &[Self],
+        database: &Arc<Database>,
+        purpose: Purpose,
+    ) -> Result<Vec<Vec<bool>>, Failure> {
         let puts = || operations.iter().flat_map(|operation| &operation.puts);
-        call_with_subjects("put_rows", operations)
+        let call = call_with_subjects("put_rows", operations)
             .array(owners(operations, |operation| operation.puts.len()))
             .array(puts().map(|put| bigint(put.row.index)))
             .array(puts().map(|put| put.expected.map_or(-1, |fence| bigint(fence.length))))
             .array(puts().map(|put| put.expected.unwrap_or_default().commit.0.cast_signed()))
             .fences(puts().map(|put| put.row.fence))
-            .array(puts().map(|put| &*put.row.value))
-    }
-
-    fn outputs(operations: &[Self], rows: &[tokio_postgres::Row]) -> Vec<Vec<bool>> {
-        let mut written = rows[0].get::<_, Vec<bool>>(0).into_iter();
+            .array(puts().map(|put| &*put.row.value));
+        let rows = database.run(purpose, Durability::Synced, call).await?;
+        let mut written = verdicts(&rows).into_iter();
         let take = |operation: &Self| written.by_ref().take(operation.puts.len()).collect();
-        operations.iter().map(take).collect()
+        Ok(operations.iter().map(take).collect())
     }
 }
 
@@ -113,19 +117,20 @@ impl Operation for Truncate {
     type Output = bool;
 
     const NAME: &str = "postgres_truncate";
-    const DURABILITY: Durability = Durability::Synced;
     const LOCKS: bool = true;
 
     fn subject(&self) -> (&str, &str) {
         (&self.key, &self.table)
     }
 
-    fn call(operations: &[Self]) -> Call<'_> {
-        call_with_subjects("truncate_rows", operations)
-            .array(operations.iter().map(|operation| bigint(operation.floor)))
-    }
-
-    fn outputs(_: &[Self], rows: &[tokio_postgres::Row]) -> Vec<bool> {
-        rows[0].get(0)
+    async fn run(
+        operations: &[Self],
+        database: &Arc<Database>,
+        purpose: Purpose,
+    ) -> Result<Vec<bool>, Failure> {
+        let call = call_with_subjects("truncate_rows", operations)
+            .array(operations.iter().map(|operation| bigint(operation.floor)));
+        let rows = database.run(purpose, Durability::Synced, call).await?;
+        Ok(verdicts(&rows))
     }
 }

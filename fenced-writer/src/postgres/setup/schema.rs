@@ -11,13 +11,16 @@ use crate::postgres::database::{Database, Durability, Purpose};
 use crate::postgres::failure::Failure;
 
 /// A released migration never changes. A new one also updates the table `ferry_version`.
-const MIGRATIONS: &[&[&str]] = &[&[
-    include_str!("../sql/1_relations.sql"),
-    include_str!("../sql/1_logs.sql"),
-    include_str!("../sql/1_catalog.sql"),
-    include_str!("../sql/1_views.sql"),
-    include_str!("../sql/1_fenced_sql.sql"),
-]];
+const MIGRATIONS: &[&[&str]] = &[
+    &[
+        include_str!("../sql/1_relations.sql"),
+        include_str!("../sql/1_logs.sql"),
+        include_str!("../sql/1_catalog.sql"),
+        include_str!("../sql/1_views.sql"),
+        include_str!("../sql/1_fenced_sql.sql"),
+    ],
+    &[include_str!("../sql/2_logs.sql")],
+];
 
 /// What each function runs under. Its queries are planned once for each server process, and can
 /// only walk indexes, whatever the statistics say. The caller sets the search path: one fixed
