@@ -11,5 +11,5 @@ mod round;
 
 pub(crate) use deletion::Deletion;
 pub(crate) use fold::{Rules, Stamp};
-pub(crate) use retry::Retry;
+pub(crate) use retry::{Contention, Retry};
 pub(crate) use round::{Next, Round};

@@ -62,3 +62,22 @@ impl Retry {
         self.refusals >= REFUSALS_BEFORE_A_TURN
     }
 }
+
+/// How often others have lately written a key between this writer's batches. While they do, a
+/// guess would be wasted.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Contention(u8);
+
+impl Contention {
+    /// Writers that share a key still write it twice in a row at times, and a wrong guess then
+    /// costs far more than a needless turn.
+    const MAX: u8 = 4;
+
+    pub(crate) fn note(&mut self, others_wrote: bool) {
+        self.0 = if others_wrote { Self::MAX.min(self.0 + 1) } else { self.0.saturating_sub(1) };
+    }
+
+    pub(crate) fn wants_a_turn(self) -> bool {
+        self.0 > 0
+    }
+}

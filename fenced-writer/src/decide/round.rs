@@ -52,10 +52,6 @@ impl<I: Value, O: Value> Round<I, O> {
         &self.key
     }
 
-    pub(crate) fn unanswered(&self) -> usize {
-        self.writes.len()
-    }
-
     /// The ids to look up. A store is never shown one that is empty or too long.
     pub(crate) fn ids(&self) -> Few<InputId> {
         let valid = self.part().iter().filter(|write| write.check(&self.key).is_ok());

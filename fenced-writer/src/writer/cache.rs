@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use quick_cache::{OptionsBuilder, Weighter, sync};
 
+use crate::decide::Contention;
 use crate::store::{Micros, Record};
 use crate::{Extent, Key};
 
@@ -18,8 +19,7 @@ pub(super) struct Cache(sync::Cache<Key, Item, ByBytes, foldhash::fast::RandomSt
 
 pub(super) struct Cached {
     pub(super) record: Record,
-    /// Whether the last batch found that others had written, so that a guess would be wasted.
-    pub(super) contended: bool,
+    pub(super) contention: Contention,
 }
 
 impl Cache {
@@ -33,16 +33,16 @@ impl Cache {
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<Cached> {
-        let Item { extent, time, version, state, contended } = self.0.get(key)?;
+        let Item { extent, time, version, state, contention } = self.0.get(key)?;
         let state = match state {
             State::Inline { len, bytes } => Bytes::copy_from_slice(&bytes[..len.into()]),
             State::Shared(bytes) => bytes,
         };
-        Some(Cached { record: Record { extent, time, version, state }, contended })
+        Some(Cached { record: Record { extent, time, version, state }, contention })
     }
 
     /// A large state is shared, not copied, so it must own no more memory than its length.
-    pub(super) fn insert(&self, key: &Key, record: &Record, contended: bool) {
+    pub(super) fn insert(&self, key: &Key, record: &Record, contention: Contention) {
         let Record { extent, time, version, ref state } = *record;
         let mut bytes = [0; INLINE_BYTES];
         let state = match bytes.get_mut(..state.len()) {
@@ -52,7 +52,7 @@ impl Cache {
             }
             None => State::Shared(state.clone()),
         };
-        self.0.insert(key.clone(), Item { extent, time, version, state, contended });
+        self.0.insert(key.clone(), Item { extent, time, version, state, contention });
     }
 
     pub(super) fn remove(&self, key: &Key) {
@@ -66,7 +66,7 @@ struct Item {
     time: Micros,
     version: u32,
     state: State,
-    contended: bool,
+    contention: Contention,
 }
 
 /// With many keys each pointer is a cache miss, which costs more than folding a small state.

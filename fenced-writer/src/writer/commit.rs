@@ -7,12 +7,9 @@ use futures::future::OptionFuture;
 use super::FencedWriter;
 use super::cache::Cached;
 use crate::codec::Value;
-use crate::decide::{Deletion, Next, Retry, Round};
+use crate::decide::{Contention, Deletion, Next, Retry, Round};
 use crate::store::{Commit, Loaded, Record, Store, StoreError};
 use crate::{Error, Fence, InputId, Key, Write, Written};
-
-/// A turn costs round trips that other keys do not share, which only a batch of this size repays.
-const WORTH_A_TURN: usize = 4;
 
 impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O> {
     /// Applies one key's batch in order, and answers each write as of its own position.
@@ -40,7 +37,7 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
                 Next::Commit(commit) => {
                     // Now, while its slot is still in the processor's cache. Should the commit
                     // not land, the record is one more wrong guess.
-                    self.0.cache.insert(round.key(), &commit.record, turn.contended);
+                    self.0.cache.insert(round.key(), &commit.record, turn.contention);
                     Some(self.commit(&turn, commit))
                 }
             };
@@ -48,7 +45,7 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
                 None => None,
                 Some(Err(error)) => Some(error),
                 Some(Ok(())) => {
-                    (turn.held, turn.retry) = Default::default();
+                    (turn.held, turn.retry, turn.last_seen) = Default::default();
                     next = round.committed();
                     continue;
                 }
@@ -89,15 +86,14 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
 
     /// The first step: a guess from the cache, unless others have been writing the key.
     fn begin(&self, round: &mut Round<I, O>, turn: &mut Turn<St>) -> Next {
-        let Some(Cached { record, contended }) = self.0.cache.get(round.key()) else {
+        let Some(Cached { record, contention }) = self.0.cache.get(round.key()) else {
             return round.start();
         };
-        turn.last_seen = Some(record.extent.fence);
-        if !contended {
-            return round.guess(&self.0.rules, &record, self.stamp());
+        (turn.last_seen, turn.contention) = (Some(record.extent.fence), contention);
+        if contention.wants_a_turn() {
+            return round.start();
         }
-        turn.from_the_start = round.unanswered() >= WORTH_A_TURN;
-        round.start()
+        round.guess(&self.0.rules, &record, self.stamp())
     }
 
     /// Loads the record, after a pause if a commit has just failed, and returns the next step.
@@ -125,7 +121,7 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
         };
         let next = round.loaded(&self.0.rules, &loaded, self.stamp());
         if matches!(next, Next::Done) {
-            self.0.cache.insert(round.key(), &detached(loaded.record), turn.contended);
+            self.0.cache.insert(round.key(), &detached(loaded.record), turn.contention);
         }
         next
     }
@@ -138,13 +134,15 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
     ) -> Result<Loaded, StoreError> {
         self.counters().loads.add(1);
         turn.held = None;
-        let held = match turn.from_the_start || turn.retry.wants_a_turn() {
+        let held = match turn.contention.wants_a_turn() || turn.retry.wants_a_turn() {
             true => Some(Box::pin(self.bounded(self.store().exclusive(key))).await?),
             false => None,
         };
         let loaded = self.bounded(held.as_ref().unwrap_or(self.store()).load(key, ids)).await?;
         let fence = loaded.record.extent.fence;
-        turn.contended |= turn.last_seen.replace(fence).is_some_and(|seen| seen != fence);
+        if let Some(seen) = turn.last_seen.replace(fence) {
+            turn.contention.note(seen != fence);
+        }
         turn.held = held;
         Ok(loaded)
     }
@@ -174,20 +172,17 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
 /// One call's standing among the writers of its key.
 struct Turn<St> {
     retry: Retry,
-    /// Whether to ask for a turn without first losing.
-    from_the_start: bool,
     /// The exclusive handle, between its load and its commit.
     held: Option<St>,
     /// The fence as this writer last knew it.
     last_seen: Option<Fence>,
-    /// Whether a load found that the fence had moved since.
-    contended: bool,
+    contention: Contention,
 }
 
 impl<St> Default for Turn<St> {
     fn default() -> Self {
-        let retry = Retry::default();
-        Self { retry, from_the_start: false, held: None, last_seen: None, contended: false }
+        let (retry, contention) = Default::default();
+        Self { retry, held: None, last_seen: None, contention }
     }
 }
 

@@ -148,18 +148,15 @@ async fn a_writer_takes_turns_only_while_its_key_is_contended() {
 
     let refusals = writer.stats().refusals;
     let mut ids = 0_u64..;
-    // Whether the rival wrote before it, the batch's size, and the turns and loads that it makes.
-    for (rival_wrote, size, more_turns, more_loads) in
-        [(true, 4, 1, 1), (true, 3, 0, 1), (false, 4, 1, 1), (false, 4, 0, 0)]
-    {
+    // Whether the rival wrote before each write, and the turns and loads that the write makes.
+    for (rival_wrote, more) in [[(true, 1); 4], [(false, 1); 4], [(false, 0); 4]].concat() {
         if rival_wrote {
             got(send(&rival, &format!("rival's {:?}", ids.next()), 1).await);
         }
         let [turns, loads] = [Call::Exclusive, Call::Load].map(|call| store.calls(call));
-        let writes = ids.by_ref().take(size).map(|id| Write::new(KEY, id, 1)).collect();
-        assert!(writer.write(KEY.into(), writes).await.answers.iter().all(Result::is_ok));
-        assert_eq!(store.calls(Call::Exclusive), turns + more_turns);
-        assert_eq!(store.calls(Call::Load), loads + more_loads);
+        got(send(&writer, &format!("own {:?}", ids.next()), 1).await);
+        assert_eq!(store.calls(Call::Exclusive), turns + more);
+        assert_eq!(store.calls(Call::Load), loads + more);
     }
     assert_eq!(writer.stats().refusals, refusals);
 }
