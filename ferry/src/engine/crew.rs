@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Waker;
 
 use super::pages::Callers;
 use super::shell::Parts;
-use super::sync::{AtomicBool, Mutex, RuntimeId};
+use super::sync::{AtomicU8, Mutex, RuntimeId};
 
 /// Waking a parked worker is several times cheaper than spawning one. Past this many, a worker with
 /// nothing to do ends instead, so that a burst leaves little behind.
@@ -32,9 +32,29 @@ pub(super) struct Seat<P: Parts> {
     number: u64,
     confinement: Confinement,
     pub(super) waker: Waker,
-    /// Set to end the worker's parking.
-    pub(super) summoned: AtomicBool,
+    /// A [`Pace`] that ends the worker's parking, or zero.
+    summons: AtomicU8,
     pub(super) kit: Mutex<Kit<P>>,
+}
+
+/// When a summoned worker comes for its batch. Tokio runs a task straight after the one that woke
+/// it, ahead of callers who are about to call and workers who are about to finish.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Pace {
+    AtOnce = 1,
+    /// After the tasks that are already runnable.
+    AfterOthers,
+}
+
+impl<P: Parts> Seat<P> {
+    /// Takes the summons, if one has come.
+    pub(super) fn summons(&self) -> Option<Pace> {
+        let code = self.summons.load(Acquire);
+        let pace =
+            [Pace::AtOnce, Pace::AfterOthers].into_iter().find(|&pace| pace as u8 == code)?;
+        self.summons.store(0, Relaxed);
+        Some(pace)
+    }
 }
 
 /// What a stopping engine takes from a worker without waiting for its task to run.
@@ -56,7 +76,7 @@ impl<P: Parts> Crew<P> {
             number: self.hired,
             confinement,
             waker,
-            summoned: AtomicBool::new(false),
+            summons: AtomicU8::new(0),
             kit: Mutex::new(Kit { callers: Callers::default(), service: None }),
         });
         self.seats.insert(seat.number, Arc::clone(&seat));
@@ -108,11 +128,15 @@ impl<P: Parts> Crew<P> {
 
     /// Summons a parked worker, which must then be woken. One on another current-thread runtime is
     /// passed over, since nothing may be driving it.
-    pub(super) fn unpark(&mut self, here: impl Fn() -> Confinement) -> Option<Arc<Seat<P>>> {
+    pub(super) fn unpark(
+        &mut self,
+        here: impl Fn() -> Confinement,
+        pace: Pace,
+    ) -> Option<Arc<Seat<P>>> {
         let index = self.parked.iter().rposition(|(to, _)| to.is_none() || *to == here())?;
         let (confinement, seat) = self.parked.remove(index);
         self.expect(confinement);
-        seat.summoned.store(true, Release);
+        seat.summons.store(pace as u8, Release);
         Some(seat)
     }
 

@@ -11,6 +11,7 @@ use tokio::sync::futures::OwnedNotified;
 use tower::Service;
 
 use super::core::{Hold, Place};
+use super::pages::{AnyPage, Spot, Ticket, Typed, typed};
 use super::shell::Engine;
 use super::{Plan, Routing};
 use crate::{Reply, Stats};
@@ -22,23 +23,42 @@ pub struct Handle<I, O, E> {
     last: Option<Place>,
     /// What `poll_ready` waits for.
     held: Option<(Hold, Pin<Box<OwnedNotified>>)>,
-    /// Tower has a service that was ready stay so until it is called. This reserves nothing.
-    ready: AtomicBool,
+    ready: Readiness,
+}
+
+/// Tower has a service that was ready stay so until it is called. This reserves nothing.
+#[derive(Default)]
+struct Readiness(AtomicBool);
+
+impl Readiness {
+    /// Reads first, so that threads which share a handle do not write to it.
+    #[inline]
+    fn use_up(&self) {
+        if self.0.load(Relaxed) {
+            self.0.store(false, Relaxed);
+        }
+    }
 }
 
 /// Shared by the handles alone, so that its drop marks the last of them.
-struct Owner<I, O, E>(Arc<dyn Port<I, O, E>>);
+struct Owner<I, O, E> {
+    port: Arc<dyn Port<I>>,
+    typed: Typed<O, E>,
+    /// Whether the engine is in the waiting mode. Otherwise a handle is always ready.
+    waits: bool,
+}
 
 impl<I, O, E> Drop for Owner<I, O, E> {
     fn drop(&mut self) {
         // No batch can grow any more, so none has a reason to wait.
-        self.0.start_draining();
+        self.port.start_draining();
     }
 }
 
 /// What a handle needs of the engine.
-pub(super) trait Port<I, O, E>: Send + Sync {
-    fn submit(&self, input: I) -> Reply<O, E>;
+pub(super) trait Port<I>: Send + Sync {
+    /// Returns a [split](Ticket::split) ticket.
+    fn submit(&self, input: I, spot: &mut Spot) -> AnyPage;
     /// Why the handle is not ready, and a signal that this may have changed.
     fn hold(&self, last: Option<Place>) -> Option<(Hold, OwnedNotified)>;
     fn flush(&self);
@@ -61,35 +81,34 @@ impl<I, O, E> Handle<I, O, E> {
         E: Send + Sync + 'static,
     {
         let engine = Engine::<(I, O, R, S)>::new(plan.clone(), routing, inner);
-        Self { owner: Arc::new(Owner(engine)), last: None, held: None, ready: false.into() }
+        Self::on(Arc::new(Owner { port: engine, typed, waits: plan.limits.wait_when_full }))
+    }
+
+    fn on(owner: Arc<Owner<I, O, E>>) -> Self {
+        Self { owner, last: None, held: None, ready: Readiness::default() }
     }
 
     #[inline]
     pub fn submit(&self, input: I) -> Reply<O, E> {
-        self.use_readiness();
-        self.owner.0.submit(input)
-    }
-
-    /// Reads first, so that threads which share a handle do not write to it.
-    #[inline]
-    fn use_readiness(&self) {
-        if self.ready.load(Relaxed) {
-            self.ready.store(false, Relaxed);
-        }
+        self.ready.use_up();
+        let mut spot = Spot::default();
+        let page = self.owner.port.submit(input, &mut spot);
+        Reply::new(Ticket::join(page, spot, self.owner.typed))
     }
 
     #[inline]
     pub fn call(&mut self, input: I) -> Reply<O, E> {
         let reply = self.submit(input);
-        self.last = reply.place();
-        self.held = None;
+        if self.owner.waits {
+            (self.last, self.held) = (reply.ticket().place(), None);
+        }
         reply
     }
 
     pub fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if !*self.ready.get_mut() {
+        if self.owner.waits && !*self.ready.0.get_mut() {
             ready!(self.poll_room(cx));
-            *self.ready.get_mut() = true;
+            *self.ready.0.get_mut() = true;
         }
         Poll::Ready(())
     }
@@ -105,7 +124,8 @@ impl<I, O, E> Handle<I, O, E> {
                     return Poll::Ready(());
                 }
             }
-            self.held = self.owner.0.hold(self.last).map(|(hold, eased)| (hold, Box::pin(eased)));
+            self.held =
+                self.owner.port.hold(self.last).map(|(hold, eased)| (hold, Box::pin(eased)));
             if self.held.is_none() {
                 return Poll::Ready(());
             }
@@ -113,33 +133,33 @@ impl<I, O, E> Handle<I, O, E> {
     }
 
     pub fn flush(&self) {
-        self.owner.0.flush();
+        self.owner.port.flush();
     }
 
     pub fn drain(&self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
-        self.owner.0.start_draining();
-        self.owner.0.stopped()
+        self.owner.port.start_draining();
+        self.owner.port.stopped()
     }
 
     pub fn close(&self) {
-        self.owner.0.close();
+        self.owner.port.close();
     }
 
     pub fn stats(&self) -> Stats {
-        self.owner.0.stats()
+        self.owner.port.stats()
     }
 }
 
 impl<I, O, E> Clone for Handle<I, O, E> {
     fn clone(&self) -> Self {
         // Or a producer who readies one handle and calls its clones would never be held back.
-        self.use_readiness();
-        Self { owner: Arc::clone(&self.owner), last: None, held: None, ready: false.into() }
+        self.ready.use_up();
+        Self::on(Arc::clone(&self.owner))
     }
 }
 
 impl<I, O, E> fmt::Debug for Handle<I, O, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}, {:?}", self.owner.0.name(), self.stats())
+        write!(f, "{:?}, {:?}", self.owner.port.name(), self.stats())
     }
 }

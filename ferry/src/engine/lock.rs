@@ -29,7 +29,7 @@ thread_local! {
 pub(super) struct Mutex<T>(SpinMutex<T>);
 
 impl<T> Mutex<T> {
-    pub(super) fn new(value: T) -> Self {
+    pub(super) const fn new(value: T) -> Self {
         Self(SpinMutex::new(value))
     }
 

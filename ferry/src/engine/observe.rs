@@ -16,6 +16,13 @@ pub(super) struct Observer {
 /// What is remembered of a call for observers. Boxed, since most calls have none.
 pub(super) struct Trace(Box<(Span, Option<tokio::time::Instant>)>);
 
+impl Trace {
+    fn new(admitted: Option<tokio::time::Instant>) -> Option<Self> {
+        let caller = if is_traced() { Span::current() } else { Span::none() };
+        (!caller.is_none() || admitted.is_some()).then(|| Self(Box::new((caller, admitted))))
+    }
+}
+
 impl Observer {
     pub(super) fn new(name: Arc<str>) -> Self {
         Self { meters: Meters::new(&name), name }
@@ -26,20 +33,20 @@ impl Observer {
     }
 
     /// The caller's span and the time, as far as anyone wants them. Runs in the caller's context.
-    #[inline]
+    #[inline(always)]
     pub(super) fn trace(&self) -> Option<Trace> {
         let admitted = self.meters.sample();
-        if !is_traced() && admitted.is_none() {
-            return None;
-        }
-        let caller = if is_traced() { Span::current() } else { Span::none() };
-        (!caller.is_none() || admitted.is_some()).then(|| Trace(Box::new((caller, admitted))))
+        if is_traced() || admitted.is_some() { Trace::new(admitted) } else { None }
     }
 
     /// A batch leaves. Its span has no parent, since it serves many callers; it follows from each.
-    #[inline]
+    #[inline(always)]
     pub(super) fn sent(&self, size: usize, traces: &mut Vec<Trace>) -> Option<Span> {
         self.meters.sent(size);
+        if is_traced() || !traces.is_empty() { self.link(size, traces) } else { None }
+    }
+
+    fn link(&self, size: usize, traces: &mut Vec<Trace>) -> Option<Span> {
         let layer = &*self.name;
         let span =
             is_traced().then(|| debug_span!(target: "ferry", parent: None, "batch", layer, size));

@@ -1,11 +1,21 @@
 //! The locks, atomics and tasks that the shell is built on. Unit tests put shuttle's in
 //! their place.
 
-pub(super) use std::sync::atomic::AtomicBool;
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
+pub(super) use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 pub(super) use super::lock::{Mutex, MutexGuard};
+
+/// The process's one value of type `T`: a static that may be generic.
+pub(super) fn singleton<T: Any + Send + Sync>(make: impl FnOnce() -> T) -> &'static T {
+    static ALL: Mutex<BTreeMap<TypeId, &(dyn Any + Sync + Send)>> = Mutex::new(BTreeMap::new());
+    let mut all = ALL.lock();
+    let value = *all.entry(TypeId::of::<T>()).or_insert_with(|| Box::leak(Box::new(make())));
+    value.downcast_ref().expect("filed under its own type")
+}
 
 pub(super) type RuntimeId = tokio::runtime::Id;
 

@@ -3,13 +3,12 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::task::{Poll, Waker};
 use std::{iter, mem};
 
 use tower::Service;
 
-use super::crew::{Confinement, Seat};
+use super::crew::{Confinement, Pace, Seat};
 use super::inner::{call, one_each, poll_guarded};
 use super::observe::Trace;
 use super::pages::Callers;
@@ -27,13 +26,14 @@ const MAX_RESERVED: usize = 1024;
 pub(super) fn run<P: Parts>(
     engine: Arc<Engine<P>>,
     confinement: Confinement,
+    pace: Pace,
 ) -> impl Future<Output = ()> + Send {
     // Made out here, so that its `Drop` also covers a task that is dropped before it starts.
     let mut worker = Worker {
         engine,
         confinement,
         seat: None,
-        duty: Duty::Coming,
+        duty: Duty::Coming(pace),
         traces: Vec::new(),
         wakers: Vec::new(),
     };
@@ -63,7 +63,7 @@ struct Worker<P: Parts> {
 /// What the engine believes the worker to be doing.
 #[derive(Clone, Copy, PartialEq)]
 enum Duty {
-    Coming,
+    Coming(Pace),
     Running(LaneId),
     /// Or summoned since, and not yet awake.
     Parked,
@@ -80,26 +80,37 @@ struct Cut<P: Parts> {
 impl<P: Parts> Worker<P> {
     async fn work(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) {
         loop {
-            let mut just_summoned = true;
-            while self.duty == Duty::Coming {
-                self.serve(engine, seat, mem::take(&mut just_summoned)).await;
+            match self.duty {
+                Duty::Coming(Pace::AtOnce) => self.serve(engine, seat).await,
+                Duty::Coming(Pace::AfterOthers) => {
+                    yield_once().await;
+                    self.reconsider(engine, seat);
+                }
+                Duty::Parked => {
+                    if self.wakers.capacity().max(self.traces.capacity()) > KEPT_CAPACITY {
+                        (self.wakers, self.traces) = Default::default();
+                        seat.kit.lock().callers = Callers::default();
+                    }
+                    let summons = poll_fn(|_| seat.summons().map_or(Poll::Pending, Poll::Ready));
+                    self.duty = Duty::Coming(summons.await);
+                }
+                Duty::Retired => return,
+                Duty::Running(_) => unreachable!("serving ends with the lane freed"),
             }
-            if self.duty == Duty::Retired {
-                return;
-            }
-            if self.wakers.capacity().max(self.traces.capacity()) > KEPT_CAPACITY {
-                (self.wakers, self.traces) = Default::default();
-                seat.kit.lock().callers = Callers::default();
-            }
-            poll_fn(|_| if seat.summoned.load(Acquire) { Poll::Ready(()) } else { Poll::Pending })
-                .await;
-            seat.summoned.store(false, Relaxed);
-            self.duty = Duty::Coming;
         }
     }
 
+    /// Parks if there is no batch after all. A service that was readied in vain would be lost.
+    fn reconsider(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) {
+        let mut state = engine.state.lock();
+        state.core.dismiss();
+        state.crew.arrive(self.confinement);
+        let again = state.core.next_batch().map(|_| Pace::AtOnce);
+        self.carry_on(engine, seat, state, again);
+    }
+
     /// Readies the inner service, and only then cuts a batch, so that it grows meanwhile.
-    async fn serve(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>, mut just_summoned: bool) {
+    async fn serve(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) {
         let mut service = seat.kit.lock().service.take();
         let ready = poll_fn(|cx| {
             poll_guarded(|| {
@@ -111,18 +122,7 @@ impl<P: Parts> Worker<P> {
             })
         });
         let ready = ready.await;
-        let cut = poll_fn(|cx| {
-            let state = engine.lock_now();
-            // Tokio runs a task straight after the one that woke it, ahead of other callers who are
-            // about to call. Under load, cutting now would spend a slot on one input.
-            if mem::take(&mut just_summoned) && state.core.is_crowded() {
-                drop(state);
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
-            }
-            Poll::Ready(self.take(engine, seat, state))
-        });
-        let Some(Cut { lane, key, inputs }) = cut.await else {
+        let Some(Cut { lane, key, inputs }) = self.take(engine, seat) else {
             // Being ready, it may hold capacity that others need.
             return discard(service);
         };
@@ -148,23 +148,12 @@ impl<P: Parts> Worker<P> {
             discard(service.take());
         }
         self.answer(engine, seat, service, outcome);
-
-        if self.finish(engine, seat, lane, size, suspended) {
-            yield_once().await;
-            let mut state = engine.state.lock();
-            state.core.dismiss();
-            state.crew.arrive(self.confinement);
-            let wanted = state.wants_worker(|| self.confinement);
-            self.carry_on(engine, seat, state, wanted);
-        }
+        self.finish(engine, seat, lane, size, suspended);
     }
 
-    fn take(
-        &mut self,
-        engine: &Engine<P>,
-        seat: &Arc<Seat<P>>,
-        mut state: Locked<'_, P>,
-    ) -> Option<Cut<P>> {
+    #[inline(always)]
+    fn take(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) -> Option<Cut<P>> {
+        let mut state = engine.lock_now();
         let size = state.core.next_batch().map_or(0, |(size, _)| size);
         let mut inputs = Vec::with_capacity(size.min(MAX_RESERVED));
         // Under the engine's lock, so that `close` finds every caller in the core or in a seat.
@@ -180,10 +169,9 @@ impl<P: Parts> Worker<P> {
             },
         );
         state.crew.arrive(self.confinement);
-        state.pages.redeem(&mut kit.callers);
         drop(kit);
         let Some(lane) = lane else {
-            self.carry_on(engine, seat, state, false);
+            self.carry_on(engine, seat, state, None);
             return None;
         };
         self.duty = Duty::Running(lane);
@@ -196,6 +184,7 @@ impl<P: Parts> Worker<P> {
 
     /// Leaves each caller its answer, unless `close` got there first. Under the seat's lock, so
     /// that `close` does not return while an answer is on its way.
+    #[inline(always)]
     fn answer(
         &mut self,
         engine: &Engine<P>,
@@ -219,7 +208,6 @@ impl<P: Parts> Worker<P> {
     }
 
     /// Frees the slot and the lane, and then wakes the callers, so that they find both free.
-    /// Returns whether to let them run before going on.
     fn finish(
         &mut self,
         engine: &Engine<P>,
@@ -227,20 +215,21 @@ impl<P: Parts> Worker<P> {
         lane: LaneId,
         size: usize,
         suspended: bool,
-    ) -> bool {
+    ) {
         engine.observer.finished();
         let mut state = engine.lock_now();
         state.core.finish(lane);
-        let wanted = state.wants_worker(|| self.confinement);
+        // Even one for which another worker is coming: that one costs a task switch, and this none.
+        let next = state.core.next_batch();
         // Callers just answered often call again at once. Letting them makes one batch of what
         // would be several small ones, and costs no timer.
-        let gather = size > 1 && state.core.next_batch().is_none_or(|(_, can_grow)| can_grow);
+        let gather = size > 1 && next.is_none_or(|(_, can_grow)| can_grow);
         // For the same reason, one who would have to retire first sees whether they do.
-        let gather = gather || (!wanted && state.crew.is_full());
-        self.carry_on(engine, seat, state, wanted || gather);
-        self.wakers.drain(..).for_each(Waker::wake);
+        let gather = gather || (next.is_none() && state.crew.is_full());
         // A backend that never suspends must not keep the thread for ever.
-        gather || (wanted && !suspended)
+        let pace = if gather || !suspended { Pace::AfterOthers } else { Pace::AtOnce };
+        self.carry_on(engine, seat, state, (gather || next.is_some()).then_some(pace));
+        self.wakers.drain(..).for_each(Waker::wake);
     }
 
     /// Ends a step by which the core stopped counting this worker: it comes again, parks or retires.
@@ -249,12 +238,12 @@ impl<P: Parts> Worker<P> {
         engine: &Engine<P>,
         seat: &Arc<Seat<P>>,
         mut state: Locked<'_, P>,
-        again: bool,
+        again: Option<Pace>,
     ) {
-        self.duty = if again {
+        self.duty = if let Some(pace) = again {
             state.core.summon();
             state.crew.expect(self.confinement);
-            Duty::Coming
+            Duty::Coming(pace)
         } else if !engine.is_stopped() && state.crew.park(seat) {
             Duty::Parked
         } else {
@@ -280,11 +269,11 @@ impl<P: Parts> Drop for Worker<P> {
         }
         match self.duty {
             Duty::Running(lane) => state.core.finish(lane),
-            Duty::Coming | Duty::Parked if !parked && !self.engine.is_stopped() => {
+            Duty::Coming(_) | Duty::Parked if !parked && !self.engine.is_stopped() => {
                 state.core.dismiss();
                 state.crew.arrive(self.confinement);
             }
-            Duty::Coming | Duty::Parked | Duty::Retired => return,
+            Duty::Coming(_) | Duty::Parked | Duty::Retired => return,
         }
         self.engine.abandon(state);
     }

@@ -143,7 +143,7 @@ impl Shell {
     fn admit(&self, world: &mut World) {
         let (caller, input) = (world.callers.len(), self.inputs[world.callers.len()]);
         let rank = Some(input.rank).filter(|_| self.per_key && self.flaw != Some(Flaw::Unsorted));
-        let admit = |core: &mut Core<_, _, _>, key| core.admit(key, input.weight, rank, || caller);
+        let admit = |core: &mut Core<_, _, _>, key| core.admit(key, input.weight, rank, |_| caller);
         let queued = world.core.census().0;
         let mut key = input.key;
         if self.flaw == Some(Flaw::NonAtomicAdmission) && world.half_done.is_none() {
@@ -183,7 +183,7 @@ impl Shell {
 
     fn work(&self, world: &mut World, worker: usize, linger: bool) {
         let next = match world.workers.remove(worker) {
-            Worker::Coming | Worker::Lingering
+            Worker::Coming
                 if self.flaw == Some(Flaw::NonAtomicTake) && world.core.next_batch().is_none() =>
             {
                 return world.workers.push(Worker::Leaving);
@@ -206,11 +206,8 @@ impl Shell {
             }
             Worker::Answered { lane, .. } => {
                 world.core.finish(lane);
-                linger.then(|| world.core.summon()).map(|()| Worker::Lingering)
-            }
-            Worker::Lingering => {
-                world.core.dismiss();
-                None
+                let again = linger || world.core.next_batch().is_some();
+                again.then(|| world.core.summon()).map(|()| Worker::Coming)
             }
         };
         world.workers.extend(next);
@@ -301,7 +298,7 @@ fn evict(world: &mut World) {
 /// What a worker's `Drop` does.
 fn interrupt(world: &mut World, worker: Worker) {
     match worker {
-        Worker::Coming | Worker::Lingering | Worker::Leaving => world.core.dismiss(),
+        Worker::Coming | Worker::Leaving => world.core.dismiss(),
         Worker::Answered { lane, .. } => world.core.finish(lane),
         Worker::Calling { lane, batch, .. } => {
             world.answer(&batch);

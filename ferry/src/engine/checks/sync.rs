@@ -1,7 +1,7 @@
 //! Shuttle's locks, atomics and tasks, in the shapes that the shell uses.
 
 pub(super) use shuttle::sync::MutexGuard;
-pub(super) use shuttle::sync::atomic::AtomicBool;
+pub(super) use shuttle::sync::atomic::{AtomicBool, AtomicU8};
 
 pub(super) struct Mutex<T>(shuttle::sync::Mutex<T>);
 
@@ -13,6 +13,11 @@ impl<T> Mutex<T> {
     pub(super) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().expect("no check panics under a lock")
     }
+}
+
+/// A new one each time, since shuttle's locks cannot outlive a run.
+pub(super) fn singleton<T>(make: impl FnOnce() -> T) -> &'static T {
+    Box::leak(Box::new(make()))
 }
 
 pub(super) type RuntimeId = u8;

@@ -64,6 +64,7 @@ pub(super) enum Stage {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Worker {
+    /// At whatever pace: one that lets others go first takes no step until it comes.
     Coming,
     /// The lane is `None` only when a guard has freed it early.
     Calling {
@@ -75,8 +76,6 @@ pub(super) enum Worker {
         lane: LaneId,
         size: usize,
     },
-    /// Counted as coming while it lets its callers run.
-    Lingering,
     /// Only in a guard: it has seen nothing to take, and is still counted as coming.
     Leaving,
 }

@@ -77,28 +77,35 @@ impl<T: Table, R: Ord, P> Lanes<T, R, P> {
     }
 
     /// Moves a lane. One that is already due keeps its turn.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stand(&mut self, lane: LaneId, standing: Standing) {
         if self.all[lane].standing != standing {
             self.change(lane, standing);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn change(&mut self, lane: LaneId, standing: Standing) {
         match std::mem::replace(&mut self.all[lane].standing, standing) {
             Standing::Resting => {}
-            Standing::Gathering(deadline, serial) => {
-                self.gathering.remove(&(deadline, serial, lane));
-            }
+            Standing::Gathering(deadline, serial) => self.stop_gathering((deadline, serial, lane)),
             Standing::Due => self.turns.leave(lane),
         }
         match standing {
             Standing::Resting => {}
-            Standing::Gathering(deadline, serial) => {
-                self.gathering.insert((deadline, serial, lane));
-            }
+            Standing::Gathering(deadline, serial) => self.start_gathering((deadline, serial, lane)),
             Standing::Due => self.turns.join(lane),
         }
+    }
+
+    // Out of line, so that what is inlined for zero delay stays small.
+    #[inline(never)]
+    fn start_gathering(&mut self, entry: (Time, Serial, LaneId)) {
+        self.gathering.insert(entry);
+    }
+
+    #[inline(never)]
+    fn stop_gathering(&mut self, entry: (Time, Serial, LaneId)) {
+        self.gathering.remove(&entry);
     }
 }

@@ -25,9 +25,12 @@ use self::queue::Entry;
 use self::room::Room;
 use super::Table;
 
+/// With this many workers on their way, the line is growing faster than calls are ending.
+const MAX_DAWDLERS: usize = 16;
+
 /// A lane's number, which is reused once the lane has gone.
 pub type LaneId = usize;
-/// An input's number in admission order, which is never reused.
+/// An input's number in admission order. None is skipped or reused.
 pub(crate) type Serial = u64;
 /// Nanoseconds from an arbitrary start. The greatest value never comes.
 pub(crate) type Time = u64;
@@ -55,8 +58,8 @@ pub(crate) type Spent<K> = SmallVec<[K; 1]>;
 /// Where an admitted input is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Place {
-    lane: LaneId,
-    serial: Serial,
+    pub(crate) lane: LaneId,
+    pub(crate) serial: Serial,
 }
 
 /// Why an input was not admitted.
@@ -99,7 +102,7 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
         key: T::Key,
         weight: usize,
         rank: Option<R>,
-        payload: impl FnOnce() -> P,
+        payload: impl FnOnce(Place) -> P,
     ) -> Result<Place, Refusal> {
         if !self.admitting {
             self.spend(key);
@@ -128,7 +131,7 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
             self.lanes.all[lane].queue.rank(serial, rank);
         }
         self.next_serial += 1;
-        let payload = Some(payload());
+        let payload = Some(payload(Place { lane, serial }));
         if direct {
             self.lanes.all[lane].direct = payload;
         } else {
@@ -177,9 +180,10 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
 
     /// Cuts the next batch for a coming worker, handing its inputs to `each` in order. With no batch
     /// to send, or no slot for it, the worker is dismissed.
+    #[inline(always)]
     pub(crate) fn take(&mut self, mut each: impl FnMut(P)) -> Option<LaneId> {
         self.dismiss();
-        let id = self.next_lane().filter(|_| self.running < self.limits.in_flight)?;
+        let id = self.next_to_take()?;
         // Whatever the lane still holds goes to the back of the line.
         self.lanes.stand(id, Standing::Resting);
         let lane = &mut self.lanes.all[id];
@@ -246,8 +250,9 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
 
     /// How many inputs [`take`](Self::take) would hand over at most, and whether waiting could add
     /// to them.
+    #[inline]
     pub(crate) fn next_batch(&self) -> Option<(usize, bool)> {
-        let lane = &self.lanes.all[self.next_lane()?];
+        let lane = &self.lanes.all[self.next_to_take()?];
         let load = lane.queue.load();
         Some(match lane.direct {
             Some(_) => (1, false),
@@ -255,12 +260,15 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
         })
     }
 
-    /// Whether the next batch is partial, and would be a further call for a lane that has one.
+    /// Whether a worker that is summoned now had better let others go first. With one lane, callers
+    /// would fill its batch. With many, a worker that finishes would take it without being woken.
     #[inline]
     pub(crate) fn is_crowded(&self) -> bool {
-        !self.limits.one_call_per_lane
-            && self.running > 0
-            && !self.room.total.reaches(self.limits.batch)
+        self.running > 0
+            && match self.limits.one_call_per_lane {
+                true => self.coming < MAX_DAWDLERS,
+                false => !self.room.total.reaches(self.limits.batch),
+            }
     }
 
     /// What keeps a handle from being ready in the waiting mode, given the last call it made.
@@ -301,6 +309,11 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
     /// How many inputs wait, calls run and lanes exist.
     pub(crate) fn census(&self) -> (usize, usize, usize) {
         (self.room.total.count, self.running, self.lanes.len())
+    }
+
+    #[inline]
+    fn next_to_take(&self) -> Option<LaneId> {
+        self.next_lane().filter(|_| self.running < self.limits.in_flight)
     }
 
     /// The lane whose batch leaves next. In a full room no batch can grow, so none waits.

@@ -49,7 +49,7 @@ type Subject = Core<Numbered, u8, ()>;
 
 fn holding(limits: Limits, keys: impl IntoIterator<Item = usize>) -> (Subject, Vec<Place>) {
     let mut core = Subject::new(limits);
-    let places = keys.into_iter().map(|key| core.admit(key, 1, Some(0), || ()).unwrap()).collect();
+    let places = keys.into_iter().map(|key| core.admit(key, 1, Some(0), |_| ()).unwrap()).collect();
     (core, places)
 }
 
@@ -90,7 +90,7 @@ fn a_deadline_is_met_at_its_instant_and_an_endless_one_needs_no_timer() {
 }
 
 #[test]
-fn the_next_batch_is_crowded_if_it_is_partial_and_its_lane_has_a_call() {
+fn a_worker_lets_others_go_first_only_beside_a_call_in_flight() {
     let hints = |core: &Subject| (core.next_batch(), core.is_crowded());
     assert_eq!(hints(&holding(PLAIN, [0]).0), (Some((1, true)), false));
     let (mut core, _) = holding(PLAIN, [0; 5]);
@@ -99,7 +99,11 @@ fn the_next_batch_is_crowded_if_it_is_partial_and_its_lane_has_a_call() {
     send(&mut core);
     assert_eq!(hints(&core), (Some((1, true)), true));
     let (mut core, _) = holding(LANES, [0; 3]);
+    assert_eq!(hints(&core), (Some((2, false)), false));
     send(&mut core);
+    (1..MAX_DAWDLERS).for_each(|_| core.summon());
+    assert_eq!(hints(&core), (None, true));
+    core.summon();
     assert_eq!(hints(&core), (None, false));
 }
 

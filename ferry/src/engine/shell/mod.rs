@@ -15,9 +15,9 @@ use tokio::sync::{Notify, Semaphore};
 use tower::Service;
 
 use super::core::{Core, Spent};
-use super::crew::{Confinement, Crew, Seat};
+use super::crew::{Confinement, Crew, Pace, Seat};
 use super::observe::{Observer, Trace};
-use super::pages::{Callers, Pages, Stub};
+use super::pages::{Callers, Pages, Shelf, Stub};
 use super::panics::discard;
 use super::sync::{AtomicBool, Mutex, MutexGuard, Runtime};
 use super::timer::{self, Clock, Timer};
@@ -27,8 +27,8 @@ use crate::{Error, Stats};
 /// The types that an engine is made of, under one name.
 pub(super) trait Parts: 'static {
     type Input: Send;
-    type Output: Send;
-    type Error: Send + Sync;
+    type Output: Send + 'static;
+    type Error: Send + Sync + 'static;
     type Routing: Routing<Self::Input>;
     type Service: Service<Request<Self>, Response = Vec<Self::Output>, Error = Self::Error, Future: Send>
         + Clone
@@ -69,6 +69,7 @@ pub(super) struct Engine<P: Parts> {
     done: Semaphore,
     room_eased: Arc<Notify>,
     share_eased: Arc<Notify>,
+    shelf: &'static Shelf,
     plan: Plan<P::Input>,
     routing: P::Routing,
     me: Weak<Self>,
@@ -104,14 +105,14 @@ pub(super) struct State<P: Parts> {
 /// An admitted call.
 pub(super) struct Call<P: Parts> {
     pub(super) input: P::Input,
-    pub(super) stub: Stub,
+    pub(super) stub: Stub<P::Output, P::Error>,
     pub(super) trace: Option<Trace>,
 }
 
 /// Something to do once the lock is released.
 enum Errand<P: Parts> {
     WakeWorker(Arc<Seat<P>>),
-    SpawnWorker(Runtime),
+    SpawnWorker(Runtime, Pace),
     WakeTimer(Waker),
     SpawnTimer(Runtime, u64),
     EaseRoom,
@@ -123,13 +124,14 @@ pub(super) struct Unstarted;
 
 impl<P: Parts> Engine<P> {
     pub(super) fn new(plan: Plan<P::Input>, routing: P::Routing, inner: P::Service) -> Arc<Self> {
+        let shelf = Shelf::of::<P::Output, P::Error>();
         Arc::new_cyclic(|me: &Weak<Self>| Self {
             state: Apart(Mutex::new(State {
                 core: Core::new(plan.limits),
                 crew: Crew::new(),
                 timer: Timer::default(),
                 totals: Stats::default(),
-                pages: Pages::new(me.clone()),
+                pages: Pages::new(shelf, me.clone()),
                 room_awaited: false,
                 home: Runtime::current(),
                 dormant: false,
@@ -141,6 +143,7 @@ impl<P: Parts> Engine<P> {
             done: Semaphore::new(0),
             room_eased: Arc::default(),
             share_eased: Arc::default(),
+            shelf,
             plan,
             routing,
             me: me.clone(),
@@ -206,8 +209,8 @@ impl<P: Parts> Engine<P> {
         for errand in errands {
             match errand {
                 Errand::WakeWorker(seat) => seat.waker.wake_by_ref(),
-                Errand::SpawnWorker(runtime) => {
-                    runtime.spawn(worker::run(self.share(), runtime.confinement()))
+                Errand::SpawnWorker(runtime, pace) => {
+                    runtime.spawn(worker::run(self.share(), runtime.confinement(), pace))
                 }
                 Errand::WakeTimer(waker) => waker.wake(),
                 Errand::SpawnTimer(runtime, shift) => {
@@ -281,9 +284,12 @@ impl<P: Parts> State<P> {
 
     /// Answers all who wait. Under the lock, so that nobody sees an empty engine with answers due.
     fn evict(&mut self, error: Error<P::Error>) -> Evicted<P> {
-        let (calls, mut callers) = (self.core.evict(), Callers::default());
-        calls.iter().for_each(|call| callers.add(call.stub));
-        self.pages.redeem(&mut callers);
+        let mut callers = Callers::default();
+        let calls = self.core.evict().into_iter().map(|Call { input, stub, trace }| {
+            callers.add(stub);
+            (input, trace)
+        });
+        let calls = calls.collect();
         Evicted { calls, keys: self.core.take_spent(), wakers: callers.fail(error) }
     }
 
@@ -293,12 +299,13 @@ impl<P: Parts> State<P> {
         let here = || found.as_ref()?.confinement();
         let mut spawns_on = None;
         while self.core.wants_worker(self.crew.out_of_reach(here)) {
-            errands.push(match self.crew.unpark(here) {
+            let pace = if self.core.is_crowded() { Pace::AfterOthers } else { Pace::AtOnce };
+            errands.push(match self.crew.unpark(here, pace) {
                 Some(seat) => Errand::WakeWorker(seat),
                 None => {
                     let runtime = spawns_on.insert(found.clone().ok_or(Unstarted)?);
                     self.crew.expect(runtime.confinement());
-                    Errand::SpawnWorker(runtime.clone())
+                    Errand::SpawnWorker(runtime.clone(), pace)
                 }
             });
             self.core.summon();
@@ -313,7 +320,9 @@ impl<P: Parts> State<P> {
         if spawns_on.is_some() {
             self.home = spawns_on;
         }
-        errands.extend(self.timer.disturb(deadline).map(Errand::WakeTimer));
+        if let Some(timer) = self.timer.disturb(deadline) {
+            errands.push(Errand::WakeTimer(timer));
+        }
         Ok(())
     }
 
@@ -329,9 +338,17 @@ impl<P: Parts> State<P> {
     }
 }
 
+impl<P: Parts> Drop for State<P> {
+    /// A direct call that never found a runtime is still here after its caller has left, and its
+    /// page would never be shelved.
+    fn drop(&mut self) {
+        self.evict(Error::Closed).release();
+    }
+}
+
 /// Calls that were removed from the core unsent.
 struct Evicted<P: Parts> {
-    calls: Vec<Call<P>>,
+    calls: Vec<(P::Input, Option<Trace>)>,
     keys: Option<Spent<<TableOf<P> as Table>::Key>>,
     wakers: Vec<Waker>,
 }

@@ -9,68 +9,16 @@ use super::{Call, Engine, Parts, Unstarted};
 use crate::engine::Routing;
 use crate::engine::core::{Hold, Place, Refusal};
 use crate::engine::handle::Port;
+use crate::engine::pages::{AnyPage, Desk, Spot, Ticket};
 use crate::engine::panics::contain;
-use crate::engine::reply::Desk;
-use crate::{Error, Reply, Stats};
+use crate::{Error, Stats};
 
-impl<P: Parts> Port<P::Input, P::Output, P::Error> for Engine<P> {
-    fn submit(&self, input: P::Input) -> Reply<P::Output, P::Error> {
-        let measure = || {
-            let (key, rank) = self.routing.route(&input);
-            // A rank that cannot be compared, such as a NaN, must fail its own call and not the next.
-            _ = rank.as_ref().map(|rank| rank.cmp(rank));
-            (key, rank, self.plan.weigh.as_ref().map_or(0, |weigh| weigh(&input)))
-        };
-        let (key, rank, weight) = match contain(measure) {
-            Ok(measured) => measured,
-            Err(message) => return Reply::refused(Error::InputPanicked(message)),
-        };
-        // Declared before the lock is taken, so that a refused input is dropped after its release.
-        let mut parcel = Some((input, self.observer.trace()));
-        let mut ours = None;
-
-        let mut locked = self.lock_now();
-        let state = &mut *locked;
-        let call = || {
-            let (input, trace) = parcel.take().expect("a call is admitted once");
-            let (stub, ticket) = state.pages.issue();
-            ours = Some(ticket);
-            Call { input, stub, trace }
-        };
-        let verdict = match contain(|| state.core.admit(key, weight, rank, call)) {
-            Ok(verdict) => verdict,
-            Err(message) => {
-                self.act(locked);
-                return Reply::refused(Error::InputPanicked(message));
-            }
-        };
-        state.totals.refused += u64::from(verdict == Err(Refusal::Full));
-        // Not the runtime last seen: the one that will poll the reply is the better guess.
-        let unstarted = self.act_on(locked, super::current);
-
-        match verdict {
-            Ok(place) => {
-                let unstarted = unstarted.map(|Unstarted| self.postpone());
-                Reply::admitted(ours.expect("issued on admission"), place, unstarted)
-            }
-            Err(refusal) => {
-                if unstarted.is_some() {
-                    // The refusal made a batch due, and this reply will start nothing.
-                    self.act(self.state.lock());
-                }
-                self.observer.refused(refusal);
-                Reply::refused(match refusal {
-                    Refusal::Full => Error::Full,
-                    Refusal::Closed => Error::Closed,
-                })
-            }
-        }
+impl<P: Parts> Port<P::Input> for Engine<P> {
+    fn submit(&self, input: P::Input, spot: &mut Spot) -> AnyPage {
+        self.admit(input).split(spot)
     }
 
     fn hold(&self, last: Option<Place>) -> Option<(Hold, OwnedNotified)> {
-        if !self.plan.limits.wait_when_full {
-            return None;
-        }
         let mut state = self.state.lock();
         let hold = state.core.hold(last)?;
         state.room_awaited |= hold == Hold::Room;
@@ -120,6 +68,63 @@ impl<P: Parts> Port<P::Input, P::Output, P::Error> for Engine<P> {
 }
 
 impl<P: Parts> Engine<P> {
+    #[inline(always)]
+    fn admit(&self, input: P::Input) -> Ticket<P::Output, P::Error> {
+        let measure = || {
+            let (key, rank) = self.routing.route(&input);
+            // A rank that cannot be compared, such as a NaN, must fail its own call and not the next.
+            _ = rank.as_ref().map(|rank| rank.cmp(rank));
+            (key, rank, self.plan.weigh.as_ref().map_or(0, |weigh| weigh(&input)))
+        };
+        let (key, rank, weight) = match contain(measure) {
+            Ok(measured) => measured,
+            Err(message) => return self.shelf.refusal(Error::InputPanicked(message)),
+        };
+        // Declared before the lock is taken, so that a refused input is dropped after its release.
+        let mut parcel = Some((input, self.observer.trace()));
+        let mut ours = None;
+
+        let mut locked = self.lock_now();
+        let state = &mut *locked;
+        let call = |place| {
+            let (input, trace) = parcel.take().expect("a call is admitted once");
+            let (stub, ticket) = state.pages.issue(place);
+            ours = Some(ticket);
+            Call { input, stub, trace }
+        };
+        let verdict = match contain(|| state.core.admit(key, weight, rank, call)) {
+            Ok(verdict) => verdict,
+            Err(message) => {
+                self.act(locked);
+                return self.shelf.refusal(Error::InputPanicked(message));
+            }
+        };
+        state.totals.refused += u64::from(verdict == Err(Refusal::Full));
+        // Not the runtime last seen: the one that will poll the reply is the better guess.
+        let unstarted = self.act_on(locked, super::current);
+
+        match verdict {
+            Ok(_) => {
+                let ticket = ours.expect("issued on admission");
+                if unstarted.is_some() {
+                    ticket.start_when_polled(self.postpone());
+                }
+                ticket
+            }
+            Err(refusal) => {
+                if unstarted.is_some() {
+                    // The refusal made a batch due, and this reply will start nothing.
+                    self.act(self.state.lock());
+                }
+                self.observer.refused(refusal);
+                self.shelf.refusal(match refusal {
+                    Refusal::Full => Error::Full,
+                    Refusal::Closed => Error::Closed,
+                })
+            }
+        }
+    }
+
     /// Leaves the start of the tasks to the reply of a call that was just admitted.
     #[cold]
     fn postpone(&self) -> Arc<dyn Desk> {
@@ -133,12 +138,11 @@ impl<P: Parts> Desk for Engine<P> {
     fn withdraw(&self, place: Place) {
         let mut state = self.lock_now();
         let call = state.core.withdraw(place);
-        if let Some(call) = &call {
-            state.pages.void(call.stub);
-            state.totals.withdrawn += 1;
-        }
+        state.totals.withdrawn += u64::from(call.is_some());
         self.act(state);
-        drop(call);
+        if let Some(call) = call {
+            call.stub.void();
+        }
     }
 
     fn start(&self) {
