@@ -8,6 +8,8 @@ mod embedded;
 mod http;
 #[cfg(feature = "batch")]
 mod lanes;
+#[cfg(feature = "batch")]
+mod layers;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "embedded")]
@@ -22,6 +24,8 @@ pub(crate) const ALL: &[fn() -> Vec<crate::Case>] = &[
     batch::cases,
     #[cfg(feature = "batch")]
     lanes::cases,
+    #[cfg(feature = "batch")]
+    layers::cases,
     #[cfg(feature = "wal")]
     wal::cases,
     #[cfg(feature = "writer")]
