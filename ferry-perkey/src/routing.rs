@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use ferry::engine::{Divisible, LaneId, Routing, Table};
+use ferry::engine::{Batched, LaneId, Routing, Table};
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 
@@ -47,9 +47,11 @@ impl<K, I, R> Clone for ByKey<K, I, R> {
     }
 }
 
-impl<K: Clone, I> Divisible for Batch<K, I> {
-    fn size(&self) -> usize {
-        self.inputs.len()
+impl<K: Clone, I> Batched for Batch<K, I> {
+    type Input = I;
+
+    fn inputs(&mut self) -> &mut Vec<I> {
+        &mut self.inputs
     }
 
     fn split_off(&mut self, at: usize) -> Self {

@@ -6,6 +6,7 @@ use std::convert::Infallible;
 
 use ferry::FerryLayer;
 use ferry_perkey::{Batch, PerKeyLayer};
+use futures::FutureExt;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use tower::service_fn;
 
@@ -20,6 +21,7 @@ async fn calls_allocate_little_and_keys_leave_nothing() {
         assert!(allocations < 0.5, "{callers} callers: {allocations}");
     }
     one_off_keys_leave_nothing().await;
+    every_end_of_a_call_gives_its_page_back().await;
 }
 
 async fn allocations_per_call(callers: u64) -> f64 {
@@ -62,4 +64,40 @@ async fn one_off_keys_leave_nothing() {
     }
     println!("bytes held after each wave: {held:?}");
     assert!(held.iter().all(|&bytes| bytes < 2 << 20 && bytes < held[0] + 100_000), "{held:?}");
+}
+
+/// Reply pages are not reference counted, so each way for a call to end must release its slot.
+async fn every_end_of_a_call_gives_its_page_back() {
+    let lanes = || {
+        let layer = PerKeyLayer::builder(|key: &u8| *key).max_queued_per_key(2).build().unwrap();
+        layer.layer(service_fn(|batch: Batch<u8, u8>| async move {
+            if batch.key == 9 {
+                std::future::pending::<()>().await;
+            }
+            if batch.key == 8 { Err("failed") } else { Ok(batch.inputs) }
+        }))
+    };
+    let region = Region::new(ALLOCATOR);
+    let mut held = Vec::with_capacity(100);
+    for _ in 0..100 {
+        let layer = lanes();
+        let [direct, withdrawn, unread, refused] = [1; 4].map(|key| layer.submit(key));
+        let [interrupted, closed, failed] = [9, 9, 8].map(|key| layer.submit(key));
+        assert_eq!(layer.submit(1).await, Err(ferry::Error::Full));
+        drop((direct, withdrawn, refused));
+        assert_eq!(failed.await, Err(ferry::Error::Failed("failed".into())));
+        assert_eq!(layer.submit(1).await, Ok(1));
+        layer.close();
+        assert_eq!(interrupted.now_or_never(), Some(Err(ferry::Error::Interrupted)));
+        drop((unread, closed, layer));
+        // With no runtime, a direct call whose caller has left is never taken.
+        std::thread::spawn(move || drop(lanes().submit(1))).join().unwrap();
+        for _ in 0..3 {
+            tokio::task::yield_now().await;
+        }
+        held.push(
+            region.change().bytes_allocated as isize - region.change().bytes_deallocated as isize,
+        );
+    }
+    assert!(held[99] - held[9] < 1000, "{held:?}");
 }

@@ -7,7 +7,7 @@ use std::{fmt, iter, mem};
 use tower::Service;
 
 use crate::Error;
-use crate::engine::Divisible;
+use crate::engine::Batched;
 
 /// Finds the input that fails a batch, by sending the batch again in halves.
 ///
@@ -59,7 +59,7 @@ impl<S, F, B, O> Service<B> for Halve<S, F>
 where
     S: Service<B, Response = Vec<O>, Error: Send + Sync, Future: Send> + Clone + Send + 'static,
     F: Fn(&S::Error) -> bool + Clone + Send + 'static,
-    B: Divisible + Clone + Send + 'static,
+    B: Batched + Clone + Send + 'static,
     O: Send + 'static,
 {
     type Response = Vec<Result<O, Error<S::Error>>>;
@@ -78,17 +78,20 @@ where
 }
 
 impl<S, F> Halve<S, F> {
-    async fn search<B, O>(mut self, batch: B) -> Result<Vec<Result<O, Error<S::Error>>>, S::Error>
+    async fn search<B, O>(
+        mut self,
+        mut batch: B,
+    ) -> Result<Vec<Result<O, Error<S::Error>>>, S::Error>
     where
         S: Service<B, Response = Vec<O>>,
         F: Fn(&S::Error) -> bool,
-        B: Divisible + Clone,
+        B: Batched + Clone,
     {
-        let total = batch.size();
+        let total = batch.inputs().len();
         let mut answers = Vec::with_capacity(total);
         let mut parts = vec![batch];
         while let Some(mut part) = parts.pop() {
-            let inputs = part.size();
+            let inputs = part.inputs().len();
             if inputs < total
                 && let Err(error) = poll_fn(|cx| self.inner.poll_ready(cx)).await
             {

@@ -1,17 +1,20 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::hash::Hash;
+use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use foldhash::quality::RandomState;
 use tower::Service;
 
+use crate::engine::Batched;
+
 /// Adapts a bulk lookup, such as `SELECT ... WHERE id = ANY($1)`, to be a layer's inner service.
 ///
 /// The wrapped service is given each distinct key once, in order of first appearance. It returns
 /// the pairs it found, in any order and any collection: a map, or a `Vec` of rows. Each caller gets
 /// `Some` of its key's value, or `None`. Of two pairs with one key the later wins, and a pair that
-/// nobody asked for is ignored.
+/// nobody asked for is ignored. In lanes it is given a `Batch` of the distinct inputs.
 ///
 /// ```
 /// use std::collections::HashMap;
@@ -40,9 +43,10 @@ impl<S> Lookup<S> {
     }
 }
 
-impl<S, K, V> Service<Vec<K>> for Lookup<S>
+impl<S, B, K, V> Service<B> for Lookup<S>
 where
-    S: Service<Vec<K>, Response: IntoIterator<Item = (K, V)>, Future: Send + 'static>,
+    B: Batched<Input = K>,
+    S: Service<B, Response: IntoIterator<Item = (K, V)>, Future: Send + 'static>,
     K: Hash + Eq + Clone + Send + 'static,
     V: Clone,
 {
@@ -54,7 +58,8 @@ where
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, keys: Vec<K>) -> Self::Future {
+    fn call(&mut self, mut batch: B) -> Self::Future {
+        let keys = mem::take(batch.inputs());
         let mut first_asked = HashMap::with_capacity_and_hasher(keys.len(), RandomState::default());
         let mut distinct = Vec::with_capacity(keys.len());
         let firsts =
@@ -66,7 +71,8 @@ where
                 }
             });
         let firsts: Vec<usize> = firsts.collect();
-        let found = self.inner.call(distinct);
+        *batch.inputs() = distinct;
+        let found = self.inner.call(batch);
         Box::pin(async move {
             let found = found.await?;
             let mut outputs = vec![None; firsts.len()];

@@ -22,6 +22,18 @@ async fn a_lookup_asks_for_each_key_once_and_matches_rows_in_any_order() {
 }
 
 #[tokio::test]
+async fn a_lookup_in_lanes_asks_for_each_input_once_for_each_key() {
+    let table = service_fn(|batch: Batch<u8, u8>| {
+        assert_eq!(batch.inputs, [batch.key * 10 + 1, batch.key * 10 + 2]);
+        ready(Ok::<_, ()>([(batch.inputs[0], batch.key)]))
+    });
+    let lanes = PerKeyLayer::builder(|input: &u8| input / 10).direct_calls(false);
+    let layer = lanes.build().unwrap().layer(Lookup::new(table));
+    let found = try_join_all([11, 21, 12, 11, 22].map(|input| layer.submit(input)));
+    assert_eq!(found.await.unwrap(), [Some(1), Some(2), None, Some(1), None]);
+}
+
+#[tokio::test]
 async fn a_failed_lookup_is_an_error_and_not_an_absence() {
     let table = service_fn(|_: Vec<u8>| ready(Err::<Vec<(u8, u8)>, _>("down")));
     let layer = FerryLayer::builder().build().unwrap().layer(Lookup::new(table));

@@ -36,5 +36,5 @@ pub use self::core::LaneId;
 pub use self::handle::Handle;
 pub use self::panics::panic_message;
 pub(crate) use self::routing::OneLane;
-pub use self::routing::{Divisible, Routing, Table};
+pub use self::routing::{Batched, Routing, Table};
 pub use self::settings::{Plan, Settings};

@@ -37,18 +37,23 @@ pub trait Table: Default {
     fn remove(&mut self, lane: LaneId) -> Self::Key;
 }
 
-/// A batch that [`Halve`](crate::Halve) can split.
-pub trait Divisible {
-    /// How many inputs it holds.
-    fn size(&self) -> usize;
+/// A batch of either layer, as the adapters see it.
+pub trait Batched {
+    /// One caller's input.
+    type Input;
+
+    /// The inputs, in order.
+    fn inputs(&mut self) -> &mut Vec<Self::Input>;
 
     /// Removes the inputs from `at` on, as a batch of their own.
     fn split_off(&mut self, at: usize) -> Self;
 }
 
-impl<I> Divisible for Vec<I> {
-    fn size(&self) -> usize {
-        self.len()
+impl<I> Batched for Vec<I> {
+    type Input = I;
+
+    fn inputs(&mut self) -> &mut Self {
+        self
     }
 
     fn split_off(&mut self, at: usize) -> Self {
