@@ -46,6 +46,7 @@
 //! | `postgres` | `PostgresStore`, for any number of processes |
 //! | `test-util` | Conformance suites for your own [`store::Store`], and fault injection |
 
+mod cache;
 pub mod codec;
 #[cfg(feature = "test-util")]
 pub mod conformance;
@@ -74,6 +75,7 @@ mod writer;
 pub mod plumbing {
     pub use ferry::engine::panic_message;
 
+    pub use crate::cache::{Cache, Packed, Weigh};
     pub use crate::timeout::{Timeout, timeout_at};
 }
 
