@@ -12,6 +12,7 @@ mod memory;
 mod moves;
 mod offload;
 mod open;
+mod resident;
 mod settings;
 mod shard;
 mod stats;

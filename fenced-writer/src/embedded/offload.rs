@@ -6,6 +6,7 @@ use tokio::task::{JoinError, spawn_blocking};
 use tower::service_fn;
 
 use super::error::{Error, Result};
+use super::resident::Resident;
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -50,6 +51,23 @@ impl Offload {
             }
             #[cfg(feature = "test-util")]
             Self::Simulated(index) => Ok(index.slowly(job).await),
+        }
+    }
+
+    /// As [`long`](Self::long), for work that recurs and needs much memory. A thread of the pool
+    /// waits for it, so that the runtime does too when it shuts down.
+    pub(super) async fn long_on<T: Send + 'static>(
+        &self,
+        thread: &Resident,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        match self {
+            Self::Threads(_) => {
+                let thread = thread.clone();
+                self.long(move || thread.run(job)).await
+            }
+            #[cfg(feature = "test-util")]
+            Self::Simulated(_) => self.long(job).await,
         }
     }
 

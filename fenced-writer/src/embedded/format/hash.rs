@@ -4,6 +4,7 @@ use std::hash::Hasher;
 
 use siphasher::{sip, sip128};
 
+use super::head::ShelfName;
 use super::keys::Tree;
 
 /// Where a key lives: decided by SipHash-1-3 of its bytes, with an all-zero hash key.
@@ -61,9 +62,9 @@ impl Secret {
         self.fingerprint(key, &[])
     }
 
-    /// Stands for a key's rows in a table, likewise.
-    pub(crate) fn of_shelf(self, table: &str, key: &str) -> Fingerprint {
-        self.fingerprint(key, table.as_bytes())
+    /// Stands for a shelf, likewise. Clearing a table makes all of its shelves new.
+    pub(crate) fn of_shelf(self, name: &ShelfName) -> Fingerprint {
+        Self(self.0 ^ u128::from(name.epoch)).fingerprint(&name.key, name.table.as_bytes())
     }
 
     /// The fingerprint of `name` within `key`.

@@ -141,7 +141,12 @@ impl Memory {
         self.note_garbage(&name.key, freed);
         if self.active.put(name, shelf, rows) {
             let (name, _) = self.active.shelves.last().expect("added just now");
-            self.unfiltered.push(self.secret.of_shelf(&name.table, &name.key));
+            let fingerprint = self.secret.of_shelf(name);
+            // It most likely takes the place of one that went when its table was cleared.
+            if name.epoch > 0 && !self.filter.may_contain(fingerprint) {
+                self.filter.note_removed(1);
+            }
+            self.unfiltered.push(fingerprint);
         }
     }
 

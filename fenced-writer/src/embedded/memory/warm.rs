@@ -22,13 +22,13 @@ impl Memory {
     /// For reading these keys' heads.
     pub(crate) fn warm_heads<'a>(&self, keys: impl Iterator<Item = &'a str>) {
         let older = |key| self.head(key).map_or(0, |head| head.warm());
-        warm(&self.active.logs, keys, |key, log| key.len() as u64 ^ log.head.warm(), older);
+        warm(&self.active.logs, keys, |key, log| warm_text(key) ^ log.head.warm(), older);
     }
 
     /// For reading or changing these shelves.
     pub(crate) fn warm_shelves<'a>(&self, names: impl Iterator<Item = &'a ShelfName>) {
         let older = |name| self.shelf(name).map_or(0, |shelf| shelf.end);
-        warm(&self.active.shelves, names, |name, rows| name.epoch ^ rows.warm(), older);
+        warm(&self.active.shelves, names, |name, rows| warm_text(&name.key) ^ rows.warm(), older);
     }
 
     /// For applying these items.
@@ -37,12 +37,18 @@ impl Memory {
             Item::Log { key, .. } => Some(*key),
             _ => None,
         });
-        warm(&self.active.logs, keys, |key, log| key.len() as u64 ^ log.warm(), |_| 0);
+        warm(&self.active.logs, keys, |key, log| warm_text(key) ^ log.warm(), |_| 0);
         self.warm_shelves(items.iter().filter_map(|item| match item {
             Item::Rows { name, .. } => Some(name),
             _ => None,
         }));
     }
+}
+
+/// A long key's text is an allocation of its own.
+#[inline]
+fn warm_text(key: &str) -> u64 {
+    key.bytes().next().map_or(0, u64::from)
 }
 
 /// Finds all the places first, by hash alone, and only then reads what is there.

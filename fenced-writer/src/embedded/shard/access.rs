@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
+use tokio::task::yield_now;
 
 use super::group::Ticket;
 use super::space::Need;
@@ -22,6 +23,8 @@ const GROUP_BYTES: usize = 8 << 20;
 /// The largest write, which is more than a commit within the limits can be.
 const MAX_WRITE_BYTES: usize = 55 << 20;
 
+const YIELDS_BEFORE_BLOCKING: u32 = 2;
+
 /// One attempt at a call, holding the shard's lock.
 pub(super) struct Access<'a> {
     pub(super) shard: &'a Shard,
@@ -34,6 +37,7 @@ pub(super) struct Access<'a> {
 
 /// Why an attempt ended without an answer.
 pub(super) enum Halt {
+    Locked,
     NeedsIndex,
     NeedsMeasuring,
     /// Try again once this is settled.
@@ -74,7 +78,7 @@ impl Shard {
         T: Send + 'static,
         F: FnMut(&mut Access<'_>) -> Attempt<T> + Send + 'static,
     {
-        let halt = match self.attempt(&mut call, None, false) {
+        let halt = match self.attempt_unless_locked(&mut call) {
             Ok(answer) => return Ok(answer),
             Err(halt) => halt,
         };
@@ -87,10 +91,17 @@ impl Shard {
         T: Send + 'static,
         F: FnMut(&mut Access<'_>) -> Attempt<T> + Send + 'static,
     {
-        let mut measured = false;
+        let (mut measured, mut yields) = (false, 0);
         loop {
             let attempt = match halt {
                 Halt::Failed(error) => return Err(error),
+                // The flusher holds the lock for a whole group. Let the thread's other tasks run.
+                Halt::Locked if yields < YIELDS_BEFORE_BLOCKING => {
+                    yields += 1;
+                    yield_now().await;
+                    self.attempt_unless_locked(&mut call)
+                }
+                Halt::Locked => self.attempt(&mut call, None, measured),
                 Halt::Wait(ticket) => {
                     let _ = ticket.outcome().await;
                     measured = false;
@@ -130,11 +141,16 @@ impl Shard {
         index: Option<&dyn Index>,
         measured: bool,
     ) -> Attempt<T> {
-        let mut at = self.access(index, measured);
-        if let Some(Error::Closed) = at.state.stopped {
-            return Err(Error::Closed.permanent().into());
-        }
-        call(&mut at)
+        self.access(index, measured).attempt(call)
+    }
+
+    #[inline]
+    fn attempt_unless_locked<T>(
+        &self,
+        call: &mut impl FnMut(&mut Access<'_>) -> Attempt<T>,
+    ) -> Attempt<T> {
+        let state = self.state.try_lock().ok_or(Halt::Locked)?;
+        Access { shard: self, state, index: None, measured: false }.attempt(call)
     }
 
     #[inline]
@@ -144,6 +160,14 @@ impl Shard {
 }
 
 impl Access<'_> {
+    #[inline]
+    fn attempt<T>(mut self, call: &mut impl FnMut(&mut Access<'_>) -> Attempt<T>) -> Attempt<T> {
+        if let Some(Error::Closed) = self.state.stopped {
+            return Err(Error::Closed.permanent().into());
+        }
+        call(&mut self)
+    }
+
     /// Reads the index with the lock released, so memory may have gained by the time this returns.
     pub(super) fn with_index<T>(
         &mut self,
@@ -194,8 +218,7 @@ impl Access<'_> {
             return Ok(shelf);
         }
         check_name(&name.table).and(check_name(&name.key))?;
-        let fingerprint = self.shard.secret.of_shelf(&name.table, &name.key);
-        if !self.state.memory.filter.may_contain(fingerprint) {
+        if !self.state.memory.filter.may_contain(self.shard.secret.of_shelf(name)) {
             return Ok(Shelf::default());
         }
         let stored = self.with_index(|index| {

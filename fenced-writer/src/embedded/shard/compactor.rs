@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Shard;
 use crate::embedded::error::{Error, Result};
 use crate::embedded::format::hash::{Fingerprint, Secret};
+use crate::embedded::format::head::ShelfName;
 use crate::embedded::format::keys::{HEADS, IDS, Parts, ROWS, Tree};
 use crate::embedded::format::wire::Parsed;
 use crate::embedded::index::Index;
@@ -31,7 +32,7 @@ impl Shard {
                 (state.index.retired, state.index.filter_empty)
             };
             let (shard, index) = (self.clone(), self.index()?);
-            let round = self.common.offload.long(move || {
+            let round = self.common.offload.long_on(&self.merging, move || {
                 if fills {
                     shard.fill_filter(&*index)?;
                     shard.state.lock().index.filter_empty = false;
@@ -118,10 +119,10 @@ fn fingerprint_of(secret: Secret, kind: u8, key: &[u8]) -> Parsed<Option<Fingerp
     if kind == IDS || parts.0.is_empty() {
         return Ok(parts.0.try_into().ok().map(Fingerprint::from_bytes));
     }
-    parts.number()?;
-    let key_of_shelf = parts.text()?;
+    let (epoch, key_of_shelf) = (parts.number()?, parts.text()?);
     if !parts.0.is_empty() {
         return Ok(None);
     }
-    Ok(Some(secret.of_shelf(&Parts::of(key).text()?, &key_of_shelf)))
+    let name = ShelfName { table: Parts::of(key).text()?, epoch, key: key_of_shelf };
+    Ok(Some(secret.of_shelf(&name)))
 }

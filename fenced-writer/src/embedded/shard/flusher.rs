@@ -2,7 +2,6 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -16,7 +15,7 @@ use crate::store::StoreError;
 /// The disk is measured again this often while there are writes.
 const MEASUREMENT_LIFE: Duration = Duration::from_secs(1);
 
-/// A buffer that one large write has grown past this is let go.
+/// A buffer that large writes have grown past this is let go once they end.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
 enum Next {
@@ -29,7 +28,7 @@ impl Shard {
     /// Runs until the shard has stopped and every staged write is answered.
     pub(super) async fn flush(self: Arc<Self>) {
         let (mut record, mut measured) = (Vec::new(), Instant::now());
-        let (mut spare, mut wakers) = (Waiting::default(), Vec::new());
+        let mut spare = Waiting::default();
         loop {
             self.stage_queued(&mut spare);
             match self.take_group(&mut record) {
@@ -46,9 +45,11 @@ impl Shard {
                 measured = Instant::now();
                 self.state.lock().space.distrust();
             }
-            self.land(&record, outcome, &mut wakers);
+            self.land(&record, outcome);
+            if record.len() < record.capacity() / 4 {
+                record.shrink_to(KEPT_BUFFER_BYTES);
+            }
             record.clear();
-            record.shrink_to(KEPT_BUFFER_BYTES);
         }
     }
 
@@ -71,14 +72,19 @@ impl Shard {
         if may_be_durable { StoreError::unknown(error) } else { error.permanent() }
     }
 
-    /// Answers the flying group. `wakers` is an empty buffer, and is left so.
-    fn land(&self, record: &[u8], outcome: Result<u64, StoreError>, wakers: &mut Vec<Waker>) {
+    /// Answers the flying group.
+    fn land(&self, record: &[u8], outcome: Result<u64, StoreError>) {
         let mut state = self.state.lock();
         let offset = match outcome {
             Ok(offset) => offset,
             Err(error) => return state.fail_staged(error),
         };
         assert_eq!(offset, state.memory.offset, "somebody else appended to the store's log");
+        // The writers get going on other cores meanwhile. None of them can look at memory until
+        // the lock is released, but the registry is read without it.
+        if !state.flying.is_sweeping {
+            state.flying.answer(Ok(()));
+        }
         state.memory.apply(record).expect("a staged record decodes");
         if state.flying.is_sweeping {
             self.common.publish(&state.memory.registry);
@@ -86,11 +92,7 @@ impl Shard {
         if self.is_due(&state) {
             self.wake_materialiser.notify_one();
         }
-        mem::swap(&mut state.flying.wakers, wakers);
-        let ticket = state.flying.finish();
-        drop(state);
-        ticket.expect("a group was flying").settle(Ok(()));
-        wakers.drain(..).for_each(Waker::wake);
+        state.flying.finish(Ok(()));
     }
 
     /// Answers whoever waits, when the flusher no longer runs.
@@ -130,11 +132,7 @@ impl State {
             StoreError::Unknown(cause) => StoreError::Permanent(cause.clone()),
             other => other.clone(),
         };
-        for (group, error) in [(&mut self.flying, error), (&mut self.open, unsent)] {
-            if let Some(ticket) = group.finish() {
-                ticket.settle(Err(error));
-            }
-            group.wakers.drain(..).for_each(Waker::wake);
-        }
+        self.flying.finish(Err(error));
+        self.open.finish(Err(unsent));
     }
 }

@@ -27,13 +27,21 @@ pub(super) struct Group {
 }
 
 impl Group {
-    /// Forgets the writes, and hands over the ticket to settle before the wakers are woken.
-    pub(super) fn finish(&mut self) -> Option<Ticket> {
+    /// Tells the writers how it went, unless they have been told.
+    pub(super) fn answer(&mut self, outcome: Result<(), StoreError>) {
+        if let Some(ticket) = self.ticket.take() {
+            ticket.settle(outcome);
+        }
+        self.wakers.drain(..).for_each(Waker::wake);
+    }
+
+    /// Answers the writes and forgets them.
+    pub(super) fn finish(&mut self, outcome: Result<(), StoreError>) {
+        self.answer(outcome);
         self.record.clear();
         self.heads.clear();
         self.shelves.clear();
         self.is_sweeping = false;
-        self.ticket.take()
     }
 }
 

@@ -78,14 +78,28 @@ fn sorted<'a, K, V>(
     items: impl Iterator<Item = (&'a K, &'a V)>,
     key: impl Fn(&K) -> &Key,
 ) -> Vec<(&'a K, &'a V)> {
-    let prefix = |text: &str| {
-        let (mut bytes, length) = ([0; 16], text.len().min(16));
-        bytes[..length].copy_from_slice(&text.as_bytes()[..length]);
-        u128::from_be_bytes(bytes)
-    };
-    let mut items: Vec<_> = items.map(|item| (prefix(key(item.0)), item)).collect();
-    items.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1.0).cmp(key(b.1.0))));
+    let mut items: Vec<_> = items.map(|item| (0, item)).collect();
+    sort_from(&mut items, 0, &|item| key(item.0).as_bytes());
     items.into_iter().map(|(_, item)| item).collect()
+}
+
+/// Sorts items whose texts agree before `start` by their next eight bytes, and then each tie.
+fn sort_from<'a, T>(items: &mut [(u64, T)], start: usize, text: &impl Fn(&T) -> &'a [u8]) {
+    let mut any_goes_on = false;
+    for (digit, item) in &mut *items {
+        let rest = text(item).get(start..).unwrap_or_default();
+        let (mut bytes, length) = ([0; 8], rest.len().min(8));
+        bytes[..length].copy_from_slice(&rest[..length]);
+        (*digit, any_goes_on) = (u64::from_be_bytes(bytes), any_goes_on || length > 0);
+    }
+    if !any_goes_on {
+        // They differ only in how many zeros they end with.
+        return items.sort_unstable_by_key(|(_, item)| text(item).len());
+    }
+    items.sort_unstable_by_key(|(digit, _)| *digit);
+    for tie in items.chunk_by_mut(|a, b| a.0 == b.0).filter(|tie| tie.len() > 1) {
+        sort_from(tie, start + 8, text);
+    }
 }
 
 /// Key order is no order in memory, so this loads a few items ahead, overlapping their cache misses.
@@ -236,4 +250,17 @@ impl<'a> Items<'a> {
         })?;
         changed.try_for_each(|(key, log)| self.pending(key, &log.head.summary, under, false))
     }
+}
+
+#[test]
+fn keys_are_sorted_by_their_bytes_whatever_they_share() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let key = |_| {
+        let stem = "tenant/0001/account/".repeat(random.usize(..3));
+        let tail = (0..random.usize(..20)).map(|_| ['\0', '\0', 'a', 'é'][random.usize(..4)]);
+        Key::from(stem.chars().chain(tail).collect::<String>())
+    };
+    let keys: foldhash::HashSet<Key> = (0..3000).map(key).collect();
+    let sorted = sorted(keys.iter().map(|key| (key, &())), |key| key);
+    assert!(sorted.len() == keys.len() && sorted.is_sorted());
 }

@@ -11,8 +11,9 @@ use crate::embedded::format::wire::Input;
 use crate::limits::MAX_KEY_BYTES;
 use crate::store::{Registry, StoreError};
 
-/// How many keys of each layer are looked at while the lock is held.
-const STRIDE: usize = 512;
+/// How many keys of each layer are looked at while the lock is held: those wanted, within bounds.
+const SHORTEST_STRIDE: usize = 128;
+const LONGEST_STRIDE: usize = 512;
 
 /// Some keys, and the last key of the stretch that they are from unless it reaches the end.
 type Stretch = (Vec<(Key, Summary)>, Option<Key>);
@@ -35,7 +36,9 @@ impl Shard {
         let (mut page, mut after) = (Vec::new(), after.cloned());
         while page.len() < limit {
             let (listing, from) = (listing.clone(), after.take());
-            let (found, reached) = self.run(move |at| at.stride(&listing, from.as_ref())).await?;
+            let stride = (limit - page.len()).clamp(SHORTEST_STRIDE, LONGEST_STRIDE);
+            let next = move |at: &mut Access<'_>| at.stretch(&listing, from.as_ref(), stride);
+            let (found, reached) = self.run(next).await?;
             page.extend(found);
             let Some(reached) = reached else { break };
             after = Some(reached);
@@ -47,7 +50,12 @@ impl Shard {
 
 impl Access<'_> {
     /// The listed keys in the next stretch.
-    fn stride(&mut self, listing: &Listing, after: Option<&Key>) -> Attempt<Stretch> {
+    fn stretch(
+        &mut self,
+        listing: &Listing,
+        after: Option<&Key>,
+        stride: usize,
+    ) -> Attempt<Stretch> {
         let pending_under = match listing {
             Listing::Pending(registry) => Some(registry.generation),
             Listing::Existing => None,
@@ -55,7 +63,7 @@ impl Access<'_> {
         let changed: Vec<Vec<Key>> = loop {
             self.give_way()?;
             let generations = self.state.memory.generations();
-            let keys = generations.map(|layer| layer.keys_after(after, STRIDE, pending_under));
+            let keys = generations.map(|layer| layer.keys_after(after, stride, pending_under));
             if let Some(keys) = keys.collect() {
                 break keys;
             }
@@ -70,11 +78,12 @@ impl Access<'_> {
             let mut stored = Vec::new();
             index.scan(Tree::HEADS, &from, &[kind + 1], &mut |key, value| {
                 stored.push((Parts::of(key).text()?, Summary::read(&mut Input(value))?));
-                Ok(stored.len() < STRIDE)
+                Ok(stored.len() < stride)
             })?;
-            Ok(merge(stored, changed))
+            Ok(merge(stored, changed, stride))
         })?;
 
+        self.state.memory.warm_heads(candidates.iter().map(|(key, _)| key.as_str()));
         let newest = candidates.into_iter().map(|(key, stored)| {
             let summary = self.state.memory.changed_head(&key).map_or(stored, |head| head.summary);
             (key, summary)
@@ -88,9 +97,9 @@ impl Access<'_> {
 }
 
 /// Joins the layers' keys as far as all of them reach. A key from memory gets a blank summary.
-fn merge(mut keys: Vec<(Key, Summary)>, changed: Vec<Vec<Key>>) -> Stretch {
-    let cut_short = changed.iter().filter_map(|layer| layer.get(STRIDE - 1));
-    let reached = cut_short.chain(keys.get(STRIDE - 1).map(|(key, _)| key)).min().cloned();
+fn merge(mut keys: Vec<(Key, Summary)>, changed: Vec<Vec<Key>>, stride: usize) -> Stretch {
+    let cut_short = changed.iter().filter_map(|layer| layer.get(stride - 1));
+    let reached = cut_short.chain(keys.get(stride - 1).map(|(key, _)| key)).min().cloned();
     keys.extend(changed.into_iter().flatten().map(|key| (key, Summary::default())));
     keys.retain(|(key, _)| reached.as_ref().is_none_or(|reached| key <= reached));
     keys.sort_by(|a, b| a.0.cmp(&b.0));

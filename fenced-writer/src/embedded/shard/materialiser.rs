@@ -103,7 +103,7 @@ impl Shard {
         self.settle().await;
         let (shard, index) = (self.clone(), self.index()?);
         let (checkpoint, refills) = (self.common.offload)
-            .long(move || {
+            .long_on(&self.ingesting, move || {
                 let mut frozen = frozen;
                 drop(shard.gate.write());
                 ingest::ingest(&*index, &mut frozen)?;

@@ -38,6 +38,7 @@ use super::format::hash::Secret;
 use super::format::keys::PerTree;
 use super::index::{Index, Usage};
 use super::memory::Memory;
+use super::resident::Resident;
 use super::stats::Stats;
 use crate::Key;
 
@@ -56,6 +57,8 @@ pub(super) struct Shard {
     /// Lets one writer at a time measure the disk.
     measuring: tokio::sync::Mutex<()>,
     surveying: Mutex<()>,
+    ingesting: Resident,
+    merging: Resident,
     wake_flusher: Notify,
     wake_materialiser: Notify,
     wake_compactor: Notify,

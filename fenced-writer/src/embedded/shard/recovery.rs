@@ -13,6 +13,7 @@ use crate::embedded::format::wire::Input;
 use crate::embedded::index::Index;
 use crate::embedded::memory::Memory;
 use crate::embedded::offload::Offload;
+use crate::embedded::resident::Resident;
 use crate::embedded::settings::Budget;
 use crate::store::Registry;
 
@@ -145,6 +146,8 @@ impl Recovered {
             gate: RwLock::new(()),
             measuring: Default::default(),
             surveying: Mutex::new(()),
+            ingesting: Resident::new("ferry-ingest"),
+            merging: Resident::new("ferry-merge"),
             wake_flusher: Default::default(),
             wake_materialiser: Default::default(),
             wake_compactor: Default::default(),

@@ -70,6 +70,7 @@ impl Shard {
             let (mut some, registry) = (some.to_vec(), registry.clone());
             let mut part = Pruning::default();
             let part = self.run(move |at| {
+                at.state.memory.warm_heads(some.iter().map(Key::as_str));
                 while let Some(key) = some.last() {
                     at.prune(key, expiry, &registry, &mut part)?;
                     some.pop();
@@ -143,14 +144,20 @@ impl Access<'_> {
         }
         let end = held_from.min(start + PRUNED_ENTRIES);
         let (mut floor, mut oldest, mut bytes) = (seen.extent.floor, seen.oldest, 0);
-        self.walk(key, start..end, |entry| {
-            oldest = entry.time;
-            let goes = expiry.covers(entry.position, entry.time, length);
-            if goes {
-                (floor, bytes) = (entry.fence(), bytes + block::weight(entry.id, entry.payload));
-            }
-            goes
-        })?;
+        if held_from == length && expiry.covers(length - 1, seen.time, length) {
+            // A key that has gone quiet loses everything, which takes no look at its log.
+            (floor, oldest, bytes) = (seen.extent.fence, seen.time, seen.bytes);
+        } else {
+            self.walk(key, start..end, |entry| {
+                oldest = entry.time;
+                let goes = expiry.covers(entry.position, entry.time, length);
+                if goes {
+                    floor = entry.fence();
+                    bytes += block::weight(entry.id, entry.payload);
+                }
+                goes
+            })?;
+        }
 
         // Commits may have landed or been staged meanwhile: build on the last of them.
         let durable = self.head(key, Head::clone)?;
