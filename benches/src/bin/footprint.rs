@@ -26,7 +26,7 @@ struct Args {
     /// How many keys to spread them over.
     #[arg(long, default_value = "100000")]
     keys: u64,
-    /// Prune the entries older than this.
+    /// Prune the entries older than this, and run for ten such windows instead.
     #[arg(long, value_name = "MILLISECONDS")]
     retention: Option<u64>,
     #[arg(long, hide = true)]
@@ -71,8 +71,9 @@ fn fill(args: &Args, directory: &Path) {
     let runtime = drive::runtime(2);
     let store = runtime.block_on(EmbeddedStore::open(directory)).unwrap();
     let (writer, keys) = (writer(&store), args.keys);
-    if let Some(millis) = args.retention {
-        let retention = Retention::by_age(Duration::from_millis(millis)).unwrap();
+    let retention = args.retention.map(Duration::from_millis);
+    if let Some(window) = retention {
+        let retention = Retention::by_age(window).unwrap();
         runtime.spawn(writer.prune_until(retention, CancellationToken::new()));
     }
     let lanes = writer.clone().into_lanes();
@@ -87,7 +88,11 @@ fn fill(args: &Args, directory: &Path) {
     }
     let (mut before, mut since) = (0, Instant::now());
     for line in 1..=LINES {
-        while writer.stats().entries < args.entries * line / LINES {
+        let is_due = || match retention {
+            Some(window) => since.elapsed() >= window,
+            None => writer.stats().entries >= args.entries * line / LINES,
+        };
+        while !is_due() {
             assert!(store.stopped().is_none());
             thread::sleep(Duration::from_millis(20));
         }

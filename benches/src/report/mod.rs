@@ -27,6 +27,7 @@ const TARGETS: &[(&str, f64)] = &[
     ("wal/replay", 0.5),
     ("embedded/commit", 5.0),
     ("embedded/project", 3.0),
+    ("embedded/retention", 0.8),
     ("postgres/hot", 15.0),
     ("postgres/spread", 3.0),
     ("postgres/contended", 5.0),

@@ -3,6 +3,7 @@
 mod ours;
 #[cfg(feature = "embedded-peers")]
 mod sqlite;
+mod varied;
 
 use std::time::Duration;
 
@@ -34,11 +35,13 @@ pub(super) fn cases() -> Vec<Case> {
         cases.extend([
             Case::new("embedded/commit", name, HELD, commit).against(peers(keys, View::None)),
             Case::new("embedded/project", name, HELD, project).against(peers(keys, View::Record)),
-            Case::new("embedded/retention", name, HELD, retain),
+            Case::new("embedded/retention", name, HELD, retain)
+                .against([Side::new("Ferry without retention", commit)]),
             Case::new("embedded/replay", name, BRIEF, move |window| ours::replay(window, keys)),
             Case::new("embedded/read", name, BRIEF, move |window| ours::read(window, keys)),
         ]);
     }
+    cases.extend(varied::cases());
     cases.sort_by_key(|case| case.row);
     cases
 }
