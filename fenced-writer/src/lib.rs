@@ -76,6 +76,7 @@ pub mod plumbing {
     pub use ferry::engine::panic_message;
 
     pub use crate::cache::{Cache, Packed, Weigh};
+    pub use crate::codec::buffer::{buffer, exact};
     pub use crate::timeout::{Timeout, timeout_at};
 }
 

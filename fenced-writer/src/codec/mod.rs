@@ -3,6 +3,7 @@
 //! The encoding is MessagePack with named fields. It describes itself, so a type can gain a field
 //! marked `#[serde(default)]` or lose one, and it is exact for floats, bytes and maps with any key.
 
+pub(crate) mod buffer;
 mod survey;
 
 use std::io;
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::buffer::{buffer, exact};
 use self::survey::survey;
 use crate::error::{Error, Part, catch_panic};
 use crate::limits::{MAX_INPUT_BYTES, MAX_STATE_BYTES};
@@ -51,22 +53,6 @@ pub fn encode_onto<T: Value>(bytes: &mut Vec<u8>, value: &T) -> Result<(), Error
 /// [`Error::Undecodable`] if the bytes are not a `T`.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     read(bytes).map_err(|cause| Error::Undecodable { position: None, cause: cause.into() })
-}
-
-/// Up to this size, copying a buffer is cheaper than having the allocator resize it.
-const SMALL_BYTES: usize = 512;
-
-/// Room for that many values of the usual size.
-pub(crate) fn buffer(values: usize) -> Vec<u8> {
-    Vec::with_capacity(SMALL_BYTES.max(values * 32))
-}
-
-/// Gives up the spare room, since caches and stores count only the length.
-pub(crate) fn exact(buffer: Vec<u8>) -> Bytes {
-    match buffer.len() {
-        ..=SMALL_BYTES => Bytes::copy_from_slice(&buffer),
-        _ => buffer.into_boxed_slice().into(),
-    }
 }
 
 /// MessagePack's mark for an array of two: a payload is `[input, outcome]`.

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::fold::{Fold, Pace, Slot, replay};
+use crate::codec::buffer::{buffer, exact};
 use crate::codec::{self, Value};
 use crate::error::catch_panic;
 use crate::limits::PAGE_BYTES;
@@ -35,7 +36,7 @@ impl<'a, S: Value + Default, I: Value, O: Value> Draft<'a, S, I, O> {
             state: None,
             checkpoint: None,
             accepted: SmallVec::with_capacity(fold.writes.len()),
-            payloads: codec::buffer(fold.writes.len()),
+            payloads: buffer(fold.writes.len()),
         }
     }
 
@@ -87,7 +88,7 @@ impl<'a, S: Value + Default, I: Value, O: Value> Draft<'a, S, I, O> {
             None => codec::encode(&self.take_state()?)?,
         };
         // One allocation for all payloads, exactly sized because a store may keep it.
-        let mut payloads = codec::exact(std::mem::take(&mut self.payloads));
+        let mut payloads = exact(std::mem::take(&mut self.payloads));
         let entry =
             |(index, (_, start)): (_, &(_, _))| self.entry(index, payloads.split_off(*start));
         let mut entries: Vec<_> = self.accepted.iter().enumerate().rev().map(entry).collect();

@@ -101,7 +101,7 @@ pub(super) struct Budget {
     /// The size at which a generation goes to the index. Two and a quarter may be held at once.
     pub(super) generation: usize,
     pub(super) filter: usize,
-    /// For heads, and as much again for shelves.
+    /// For heads; as much again for shelves, and half as much for their gaps.
     pub(super) summary_cache: usize,
     pub(super) index_cache: u64,
     pub(super) disk: u64,

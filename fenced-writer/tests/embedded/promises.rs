@@ -81,6 +81,43 @@ fn writes_of_new_ids_keys_and_rows_read_nothing_from_the_index() {
 }
 
 #[test]
+fn rows_added_beneath_a_last_one_cost_one_lookup_in_all() {
+    simulate(async {
+        let machine = Machine::new(1).with(|settings| settings.memory_bytes(4 << 20));
+        let (store, key) = (machine.open().await, Key::from("a"));
+        let add = async |index| store.put(&key, &key, vec![new_row(index, 8)]).await.remove(0);
+        for index in [0, 50, 1 << 62] {
+            add(index).await.unwrap();
+        }
+        store.materialise().await.unwrap();
+
+        let steps = machine.index.steps();
+        for index in 1..50 {
+            add(index).await.unwrap();
+        }
+        assert_eq!(machine.index.steps(), steps + 1);
+        for taken in [49, 1, 50] {
+            assert!(matches!(add(taken).await, Err(StoreError::Refused)), "{taken}");
+        }
+    });
+}
+
+#[test]
+fn refilling_a_cleared_table_reads_nothing_from_the_index() {
+    simulate(async {
+        let machine = Machine::new(1).with(|settings| settings.memory_bytes(4 << 20));
+        let (store, key) = (machine.open().await, Key::from("a"));
+        store.put(&key, &key, vec![new_row(0, 8)]).await.remove(0).unwrap();
+        store.clear(&key).await.unwrap();
+        store.materialise().await.unwrap();
+
+        let steps = machine.index.steps();
+        store.put(&key, &key, vec![new_row(0, 8)]).await.remove(0).unwrap();
+        assert_eq!(machine.index.steps(), steps);
+    });
+}
+
+#[test]
 fn writers_wait_for_a_slow_materialiser_and_readers_do_not() {
     simulate(async {
         let machine = Machine::new(1).with(|settings| settings.memory_bytes(256 << 10));

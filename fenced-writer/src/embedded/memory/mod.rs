@@ -7,6 +7,7 @@ mod key_lists;
 mod warm;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::{iter, mem};
 
@@ -38,6 +39,9 @@ pub(super) struct Memory {
     pub(super) frozen: Option<Arc<Generation>>,
     heads: Cache<Key, Head, Weights, RandomState>,
     shelves: Cache<ShelfName, Shelf, Weights, RandomState>,
+    /// For some shelves, indexes below the last row where no layer has a row. A row view keeps its
+    /// fence in a last row, and adds all the others beneath it.
+    gaps: Cache<ShelfName, Range<u64>, Weights, RandomState>,
     pub(super) filter: Filter,
     /// What a record that is being applied has yet to add to the filter.
     unfiltered: Vec<Fingerprint>,
@@ -61,6 +65,7 @@ impl Memory {
             frozen: None,
             heads: cache(budget.summary_cache),
             shelves: cache(budget.summary_cache),
+            gaps: cache(budget.summary_cache / 2),
             filter: Filter::new(budget.filter),
             unfiltered: Vec::new(),
             epochs: checkpoint.epochs.clone(),
@@ -139,6 +144,11 @@ impl Memory {
 
     fn apply_rows(&mut self, name: ShelfName, shelf: Shelf, freed: Freed, rows: List<'_>) {
         self.note_garbage(&name.key, freed);
+        for row in rows.rows().filter(|row| row.index + 1 < shelf.end) {
+            if let Some(mut gap) = self.gaps.get_mut(&name).filter(|gap| gap.contains(&row.index)) {
+                gap.start = row.index + 1;
+            }
+        }
         if self.active.put(name, shelf, rows) {
             let (name, _) = self.active.shelves.last().expect("added just now");
             let fingerprint = self.secret.of_shelf(name);
@@ -225,6 +235,17 @@ impl Memory {
         changed.map(|changes| changes.shelf).or_else(|| self.shelves.get(name).copied())
     }
 
+    /// Whether `index` is known to lie in a gap between the shelf's rows.
+    #[inline]
+    pub(super) fn is_vacant(&self, name: &ShelfName, index: u64) -> bool {
+        self.gaps.get(name).is_some_and(|gap| gap.contains(&index))
+    }
+
+    /// Notes that the shelf has no row at these indexes, which are all below its last.
+    pub(super) fn note_gap(&mut self, name: &ShelfName, gap: Range<u64>) {
+        self.gaps.insert(name.clone(), gap);
+    }
+
     /// The latest entry of `key` with this id that is still in memory, retained or not.
     pub(super) fn find(&self, key: &str, id: &[u8], of: Fingerprint) -> Parsed<Option<Entry<'_>>> {
         let mut found = self.generations().map(|generation| generation.find(key, id, of));
@@ -242,7 +263,8 @@ impl Memory {
     /// About how much memory all this holds.
     pub(super) fn bytes(&self) -> u64 {
         let generations: usize = self.generations().map(|generation| generation.held_bytes).sum();
-        (generations + self.filter.bytes()) as u64 + self.heads.weight() + self.shelves.weight()
+        let caches = self.heads.weight() + self.shelves.weight() + self.gaps.weight();
+        (generations + self.filter.bytes()) as u64 + caches
     }
 }
 
@@ -258,9 +280,9 @@ impl Weighter<Key, Head> for Weights {
     }
 }
 
-impl Weighter<ShelfName, Shelf> for Weights {
-    fn weight(&self, name: &ShelfName, _: &Shelf) -> u64 {
+impl<V> Weighter<ShelfName, V> for Weights {
+    fn weight(&self, name: &ShelfName, _: &V) -> u64 {
         let names = name.table.len() + name.key.len();
-        (size_of::<(ShelfName, Shelf)>() + CACHE_SLOT_BYTES + names) as u64
+        (size_of::<(ShelfName, V)>() + CACHE_SLOT_BYTES + names) as u64
     }
 }

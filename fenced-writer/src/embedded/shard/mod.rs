@@ -14,6 +14,7 @@ mod logs;
 mod lookup;
 mod materialiser;
 mod proposal;
+mod puts;
 mod queue;
 mod recovery;
 mod retention;
