@@ -41,6 +41,7 @@ mod shard;
 #[cfg(feature = "test-util")]
 pub mod sim;
 mod ticket;
+mod yielding;
 
 pub use builder::Builder;
 pub use cores::cursors::Role;

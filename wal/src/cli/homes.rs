@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::Outcome;
-use super::repair::segment_files;
 use crate::Error;
 use crate::cores::fence::{Fence, Stage};
 use crate::format::stored::{Address, ShardState, Stored};
@@ -36,7 +35,7 @@ pub(super) async fn reset(root: &Root, shard: u32, next: u64, apply: bool) -> Ou
     let stay = root.home_of(shard).await.0 + 1;
     let folder = root.place(&Address::Inside)?.lock(shard, true).await?;
     let mut segment = 0;
-    for number in segment_files(&folder).await? {
+    for number in folder.segments().await? {
         let name = segment_name(number);
         folder.rename(&name, &format!("{name}.{stay}.reset.cut")).await?;
         segment = number + 1;

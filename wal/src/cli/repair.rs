@@ -103,14 +103,10 @@ async fn first_offset(folder: &Folder, stored: &ShardState, number: u64) -> Resu
     Ok(scanner.header(0).await?.map(|header| header.first))
 }
 
-pub(super) async fn segment_files(folder: &Folder) -> Result<Vec<u64>> {
-    Ok(folder.list().await?.iter().filter_map(|name| segment_number(name)).collect())
-}
-
 async fn keep_older(folder: &Folder, stored: &ShardState) -> Result<Plan> {
     let (mut kept, mut life) = sound_prefix(folder, stored).await?;
     let mut written = stored.synced.offset;
-    for number in segment_files(folder).await?.into_iter().filter(|it| *it >= kept.end.segment) {
+    for number in folder.segments().await?.into_iter().filter(|it| *it >= kept.end.segment) {
         let Some(mut scanner) = open(folder, stored, number).await? else { continue };
         let search = scanner.search(0, |_, header| {
             life = life.max(header.life);
@@ -203,7 +199,7 @@ async fn carry_out(located: &Located, Plan { mut repaired, kept, .. }: Plan) -> 
             copy_tail(folder, kept.end, &aside(kept.end.segment, kept.end.position)).await?;
         }
     }
-    for number in segment_files(folder).await? {
+    for number in folder.segments().await? {
         if number >= stored.live.start && !repaired.live.contains(&number) {
             folder.rename(&segment_name(number), &aside(number, 0)).await?;
         }

@@ -6,11 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Access, Directory, Disk, File};
+use crate::format::segment_number;
+use crate::yielding::give_way;
 use crate::{Error, Result};
 
 /// Zeros are written in pieces of this size. The kernel caches a file in units as large as the
 /// writes that made it, and a small overwrite costs more the larger its unit.
 static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
+/// Other bulk is written in pieces of this size, which take a few syncs' time at most.
+const PIECE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Folder {
@@ -57,6 +61,11 @@ impl Folder {
         let mut names = self.directory.list().await.map_err(|e| failed("list", &self.path, e))?;
         names.sort();
         Ok(names)
+    }
+
+    /// The numbers of the segment files, in order.
+    pub(crate) async fn segments(&self) -> Result<Vec<u64>> {
+        Ok(self.list().await?.iter().filter_map(|name| segment_number(name)).collect())
     }
 
     pub(crate) async fn open(&self, name: &str, access: Access) -> Result<Handle> {
@@ -134,11 +143,28 @@ impl Handle {
         Ok(())
     }
 
-    pub(crate) async fn write_zeros(&mut self, mut from: u64, to: u64) -> Result<()> {
-        while from < to {
-            let count = (to - from).min(ZEROS.len() as u64);
-            self.write(&ZEROS[..count as usize], from).await?;
-            from += count;
+    /// As [`write`](Self::write), for bulk work that must not hold up a flush.
+    pub(crate) async fn write_gently(&mut self, bytes: &[u8], position: u64) -> Result<()> {
+        self.write_pieces(bytes.chunks(PIECE_BYTES), position).await
+    }
+
+    pub(crate) async fn write_zeros(&mut self, from: u64, to: u64) -> Result<()> {
+        let piece = |at: u64| &ZEROS[..(to - at).min(ZEROS.len() as u64) as usize];
+        self.write_pieces((from..to).step_by(ZEROS.len()).map(piece), from).await
+    }
+
+    async fn write_pieces(
+        &mut self,
+        pieces: impl Iterator<Item = &[u8]>,
+        start: u64,
+    ) -> Result<()> {
+        let mut position = start;
+        for piece in pieces {
+            if position > start {
+                give_way();
+            }
+            self.write(piece, position).await?;
+            position += piece.len() as u64;
         }
         Ok(())
     }

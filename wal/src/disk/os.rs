@@ -1,13 +1,15 @@
 //! The operating system's files.
 
 use std::fs::{self, OpenOptions};
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 
 use super::{Access, Directory, Disk, File};
+use crate::yielding::give_way;
 
+const FREED_AT_ONCE: u64 = 2 << 20;
 const READ_ONLY: [io::ErrorKind; 2] =
     [io::ErrorKind::PermissionDenied, io::ErrorKind::ReadOnlyFilesystem];
 
@@ -56,6 +58,24 @@ fn create_durably(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Gives a removed file's blocks back a few at a time. All at once, that can occupy the core and
+/// the device for as long as fifty syncs.
+fn free_gently(file: &fs::File) -> io::Result<()> {
+    let metadata = file.metadata()?;
+    #[cfg(unix)]
+    let has_no_name = std::os::unix::fs::MetadataExt::nlink(&metadata) == 0;
+    #[cfg(not(unix))]
+    let has_no_name = false;
+
+    let mut size = metadata.len();
+    while has_no_name && size > FREED_AT_ONCE {
+        size -= FREED_AT_ONCE;
+        file.set_len(size)?;
+        give_way();
+    }
+    Ok(())
+}
+
 fn options(access: Access) -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).write(access != Access::Read).create(access == Access::Create);
@@ -86,7 +106,12 @@ impl Directory for OsDirectory {
     }
 
     async fn remove(&self, name: &str) -> io::Result<()> {
-        fs::remove_file(self.path.join(name))
+        let path = self.path.join(name);
+        let file = options(Access::Write).open(&path);
+        fs::remove_file(path)?;
+        // The file is gone whether or not this works.
+        let _ = file.and_then(|file| free_gently(&file));
+        Ok(())
     }
 
     async fn sync(&self) -> io::Result<()> {
@@ -116,6 +141,7 @@ impl Drop for OsDirectory {
     }
 }
 
+/// Each has a descriptor of its own, so it can seek, which every system offers alike.
 #[derive(Debug)]
 struct OsFile(fs::File);
 
@@ -126,17 +152,13 @@ impl File for OsFile {
     }
 
     async fn read_at(&mut self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
-        #[cfg(unix)]
-        return std::os::unix::fs::FileExt::read_at(&self.0, buffer, position);
-        #[cfg(windows)]
-        return std::os::windows::fs::FileExt::seek_read(&self.0, buffer, position);
+        self.0.seek(SeekFrom::Start(position))?;
+        self.0.read(buffer)
     }
 
     async fn write_at(&mut self, bytes: &[u8], position: u64) -> io::Result<usize> {
-        #[cfg(unix)]
-        return std::os::unix::fs::FileExt::write_at(&self.0, bytes, position);
-        #[cfg(windows)]
-        return std::os::windows::fs::FileExt::seek_write(&self.0, bytes, position);
+        self.0.seek(SeekFrom::Start(position))?;
+        self.0.write(bytes)
     }
 
     async fn sync(&mut self) -> io::Result<()> {

@@ -1,15 +1,19 @@
 //! The target's side of a move: its files, and its record of how much they hold.
 
+use tokio::task::JoinHandle;
+
 use crate::cores::fence::{Fence, Stage};
 use crate::cores::resume::{Holding, Resume, resume};
 use crate::disk::{Folder, Handle};
+use crate::executor::{self, Executor};
 use crate::format::stored::{Address, ShardState, Stored};
 use crate::format::twin::Twin;
-use crate::format::{Point, segment_name, segment_number};
+use crate::format::{Point, segment_name};
 use crate::shard::{Segment, Segments};
 use crate::{Access, Error, Result};
 
-/// Every write is synced before the next, so that appends to the same device never queue behind much.
+/// Each write is synced while the next is made, and no later, so that appends to the same device
+/// never queue behind much.
 #[derive(Debug)]
 pub(super) struct Arrival {
     pub(super) folder: Folder,
@@ -18,6 +22,8 @@ pub(super) struct Arrival {
     pub(super) stored: ShardState,
     pub(super) segments: Segments,
     open: Option<(u64, Handle)>,
+    /// The sync of the last write, which has that descriptor meanwhile.
+    syncing: Option<JoinHandle<Result<(u64, Handle)>>>,
 }
 
 /// A target that has taken the switch.
@@ -38,11 +44,11 @@ impl Arrival {
         let refuse =
             |why: &str| Err(Error::NotMoved(format!("{}: {why}", folder.path().display())));
         let (held, found) = ShardState::find(&folder).await?.unzip();
-        let names = folder.list().await?;
-        let present = |number| names.binary_search(&segment_name(number)).is_ok();
+        let numbers = folder.segments().await?;
+        let present = |number| numbers.binary_search(&number).is_ok();
         let is_foreign = match &held {
             Some(held) => held.identity != source.identity,
-            None => names.iter().any(|name| segment_number(name).is_some()),
+            None => !numbers.is_empty(),
         };
         if is_foreign {
             return refuse("the target holds another log's data");
@@ -57,7 +63,7 @@ impl Arrival {
         let fence = Fence { stay: source.fence.stay, stage: Stage::Arriving };
         let stored = ShardState { identity: source.identity, fence, ..ShardState::default() };
         let segments = Segments::new(start.segment);
-        let mut arrival = Self { folder, twin, stored, segments, open: None };
+        let mut arrival = Self { folder, twin, stored, segments, open: None, syncing: None };
         match resumed {
             Some(held) => arrival.adopt(held).await?,
             None => arrival.rebuild(start).await?,
@@ -104,33 +110,49 @@ impl Arrival {
         Ok(held[..count] == *bytes)
     }
 
-    pub(super) async fn write(&mut self, bytes: &[u8], at: Point) -> Result<()> {
-        self.file(at.segment).await?.write(bytes, at.position).await?;
-        self.sync(at.segment, at.position + bytes.len() as u64).await
+    pub(super) async fn write(&mut self, bytes: &[u8], at: Point, on: &Executor) -> Result<()> {
+        self.file(at.segment).await?.write_gently(bytes, at.position).await?;
+        self.grow(at.segment, at.position + bytes.len() as u64);
+        let (number, mut file) = self.open.take().expect("it was just written");
+        self.settle().await?;
+        self.syncing = Some(on.spawn(async move { file.sync().await.map(|()| (number, file)) }));
+        Ok(())
     }
 
     /// Secures a segment's space up to `size`.
     pub(super) async fn extend(&mut self, number: u64, size: u64) -> Result<()> {
+        self.settle().await?;
         let from = self.segments.room(number).here;
-        self.file(number).await?.write_zeros(from, size).await?;
-        self.sync(number, size).await
+        let file = self.file(number).await?;
+        file.write_zeros(from, size).await?;
+        file.sync().await?;
+        self.grow(number, size);
+        Ok(())
     }
 
-    async fn sync(&mut self, number: u64, size: u64) -> Result<()> {
-        self.file(number).await?.sync().await?;
+    fn grow(&mut self, number: u64, size: u64) {
         let segment = self.segments.get_mut(number).expect("its file was made");
         segment.size = segment.size.max(size);
+    }
+
+    /// Waits until all that was written is durable.
+    async fn settle(&mut self) -> Result<()> {
+        if let Some(mut sync) = self.syncing.take() {
+            self.open = Some(executor::join(&mut sync).await??);
+        }
         Ok(())
     }
 
     /// Records that everything before `end` is here, which is where a later attempt resumes.
     pub(super) async fn checkpoint(&mut self, end: Point) -> Result<()> {
+        self.settle().await?;
         (self.stored.synced, self.stored.live) = (end, self.segments.live());
         self.twin.write(&self.stored.encode()).await
     }
 
     /// Takes over the source's cursors and numbering, so that only the switch is lacking.
     pub(super) async fn complete(&mut self, source: ShardState) -> Result<()> {
+        self.settle().await?;
         let (fence, live) = (self.stored.fence, self.segments.live());
         self.stored =
             ShardState { fence, live, closed: true, destination: Address::Inside, ..source };
@@ -146,8 +168,14 @@ impl Arrival {
         }
         let twin = Twin::open(&folder, ShardState::NAME, Some(&found)).await?;
         let segments = Segments::new(stored.live.start);
-        let mut arrival =
-            Self { folder, twin, stored: ShardState::default(), segments, open: None };
+        let mut arrival = Self {
+            folder,
+            twin,
+            stored: ShardState::default(),
+            segments,
+            open: None,
+            syncing: None,
+        };
         arrival.adopt(stored).await?;
         Ok(arrival)
     }

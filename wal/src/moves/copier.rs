@@ -16,7 +16,7 @@ const MAX_FRUITLESS_ROUNDS: u32 = 8;
 pub(super) struct Copier<'a> {
     attempt: &'a Attempt,
     pub(super) target: Arrival,
-    /// Everything before this is durable on the target.
+    /// Everything before this has been written to the target.
     at: Point,
     source: Option<Scanner>,
     buffer: Vec<u8>,
@@ -97,7 +97,8 @@ impl<'a> Copier<'a> {
             if checkpoints && due {
                 self.attempt.call(self.target.checkpoint(at)).await?;
             }
-            self.attempt.call(self.target.write(&self.buffer[..run.bytes()], at)).await?;
+            let bytes = &self.buffer[..run.bytes()];
+            self.attempt.call(self.target.write(bytes, at, &self.attempt.shared.executor)).await?;
             at = run.end;
             copied += run.bytes() as u64;
             self.attempt.shared.state.lock().copied = at.offset;

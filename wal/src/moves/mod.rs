@@ -14,8 +14,8 @@ pub use target::Target;
 
 use crate::cores::fence::Stage;
 use crate::disk::Folder;
+use crate::format::segment_name;
 use crate::format::stored::{Address, MAX_ADDRESS_BYTES};
-use crate::format::{segment_name, segment_number};
 use crate::shard::State;
 use crate::{Error, Result, Shard, executor};
 use attempt::Attempt;
@@ -133,7 +133,7 @@ impl State {
 
 /// Removes every segment file whose number is not in `keep`.
 pub(crate) async fn remove_segments(folder: &Folder, keep: Range<u64>) -> Result<()> {
-    for number in folder.list().await?.iter().filter_map(|name| segment_number(name)) {
+    for number in folder.segments().await? {
         if !keep.contains(&number) {
             folder.remove(&segment_name(number)).await?;
         }

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use crate::disk::Folder;
+use crate::format::Point;
 use crate::format::stored::{ShardState, Stored};
-use crate::format::{Point, segment_number};
 use crate::read::scan::{Limit, Scanner};
 use crate::shard::{Segment, Segments};
 use crate::{Access, Error, Result};
@@ -87,7 +87,7 @@ impl Surveyor<'_> {
             }
             self.survey.segments.push(segment);
         }
-        for number in self.folder.list().await?.iter().filter_map(|name| segment_number(name)) {
+        for number in self.folder.segments().await? {
             if number >= live.end && self.open(number).await?.header(0).await?.is_some() {
                 return Err(self.outdated());
             }

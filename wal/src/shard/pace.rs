@@ -7,22 +7,15 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::time::Instant;
+
+use crate::yielding::give_way;
 
 /// A flush joins one in flight only with this much to write; below it, sharing a sync is cheaper.
 const PARALLEL_BYTES: usize = 256 << 10;
 const MAX_LINGER: Duration = Duration::from_micros(200);
 /// After lingering in vain, up to this many flushes go without.
 const MAX_RESPITE: u32 = 64;
-/// A linger this long gave its core to unrelated work. No flusher yields for `CROWDED_FACTOR` times
-/// as long afterwards, which bounds the share of time lost that way.
-const LOST_SLICE: Duration = Duration::from_millis(1);
-const CROWDED_FACTOR: u32 = 10;
-const MAX_CROWDED: Duration = Duration::from_secs(1);
-
-/// Shared by all shards, as the cores are. Only logs on real threads linger.
-static CROWDED_UNTIL: Mutex<Option<Instant>> = Mutex::new(None);
 
 #[derive(Debug, Default)]
 pub(super) struct Pace {
@@ -111,16 +104,11 @@ impl Pace {
     }
 }
 
-/// Waits without sleeping, since waking a thread can take as long as a sync. It yields its core, to
-/// the very callers that it waits for, unless that has lately cost it a whole time slice.
+/// Waits without sleeping, since waking a thread can take as long as a sync. It gives way to the
+/// very callers that it waits for.
 pub(super) fn spin(gathered: &AtomicBool, limit: Duration) {
     let start = Instant::now();
-    let yields = CROWDED_UNTIL.lock().is_none_or(|until| start >= until);
     while !gathered.load(Ordering::Relaxed) && start.elapsed() < limit {
-        if yields { std::thread::yield_now() } else { std::hint::spin_loop() }
-    }
-    let took = start.elapsed();
-    if yields && took > LOST_SLICE {
-        *CROWDED_UNTIL.lock() = Some(start + (took * CROWDED_FACTOR).min(MAX_CROWDED));
+        give_way();
     }
 }
