@@ -5,6 +5,7 @@
 mod case;
 pub mod comparison;
 pub mod drive;
+pub mod memory;
 pub mod report;
 mod rows;
 

@@ -6,11 +6,12 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use clap::Parser;
 use fenced_writer::{EmbeddedStore, FencedWriter, Retention, Write};
 use ferry_benches::drive;
+use ferry_benches::memory::mebibytes;
 use tokio_util::sync::CancellationToken;
 
 const CALLERS: usize = 1024;
@@ -112,11 +113,4 @@ fn writer(store: &EmbeddedStore) -> FencedWriter<EmbeddedStore, i64, i64, i64> {
         *total += amount;
         *total
     })
-}
-
-fn mebibytes(field: &str) -> String {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let line = status.lines().find_map(|line| line.strip_prefix(field));
-    let kibibytes = line.and_then(|line| line.trim_end_matches("kB").trim().parse::<u64>().ok());
-    kibibytes.map_or("?".into(), |size| (size >> 10).to_string())
 }

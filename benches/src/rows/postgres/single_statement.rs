@@ -24,8 +24,8 @@ const WRITE: &str = "
     INSERT INTO peer.entries SELECT length - 1, now(), $3, total, key, $2 FROM counter
     RETURNING position, total";
 
-/// Pools of every plausible size, with and without pipelining. The statement needs no routing, so several writers with a pool
-/// each are one larger pool.
+/// Pools of every plausible size, with and without pipelining. The statement needs no routing, so
+/// several writers with a pool each are one larger pool.
 pub(super) fn sides(workload: Workload) -> impl Iterator<Item = Side> {
     let pools: &[(usize, usize)] = match workload.keys {
         1 => &[(2, 1), (6, 1), (1, 32), (2, 32)],
