@@ -98,12 +98,16 @@ async fn no_call_scans_a_table_however_stale_the_statistics_and_the_plans() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn size_stays_flat_over_ten_retention_windows() {
+async fn size_stays_flat_over_ten_retention_windows_and_comes_back_in_the_end() {
     // Its own, since another test's open transaction would keep a vacuum from freeing anything.
     let server = Cluster::start(&["fsync = off", "autovacuum = off"]);
     let store = patient("ferry").connect(server.url()).await.unwrap();
     let (keys, table) = (Vec::from_iter((0..20).map(Key::from)), Key::from("rows"));
-    let mut sizes = Vec::new();
+    let size = || {
+        let sql = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables";
+        server.sql(sql).parse::<u64>().unwrap()
+    };
+    let (empty, mut sizes) = (size(), Vec::new());
     for _ in 0..13 {
         join_all(keys.iter().map(async |key| {
             let end = append(&store, key, 250).await.length;
@@ -116,11 +120,19 @@ async fn size_stays_flat_over_ten_retention_windows() {
         while store.prune(keys.clone(), all_but_last(250)).await.unwrap().more {}
         // What autovacuum does by itself, given a minute.
         server.sql("VACUUM ferry.records, ferry.entries, ferry.view_keys, ferry.view_rows");
-        let size = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables";
-        sizes.push(server.sql(size).parse::<u64>().unwrap());
+        sizes.push(size());
     }
     assert_eq!(server.sql("SELECT count(*) FROM ferry.entries"), "5000");
     assert!(sizes[12] < sizes[3] * 5 / 4, "{sizes:?}");
+
+    for key in &keys {
+        land(&store, deletion(key, fence(&store, key).await)).await;
+    }
+    store.clear(&table).await.unwrap();
+    server.sql("VACUUM ferry.entries, ferry.view_rows");
+    assert_eq!(server.sql("SELECT pg_relation_size('ferry.entries')"), "0");
+    server.sql("REINDEX SCHEMA CONCURRENTLY ferry");
+    assert!(size() - empty < (sizes[12] - empty) / 10, "{} of {sizes:?}", size());
 }
 
 #[tokio::test]

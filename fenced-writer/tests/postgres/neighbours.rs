@@ -60,6 +60,26 @@ async fn a_conflict_a_resent_id_and_bad_data_each_fail_alone_and_write_nothing()
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn steady_resends_make_the_server_undo_only_one_statement() {
+    let store = store("resends").await;
+    let mut fences = create(&store, 10).await;
+    // A sequence also counts the rows that are rolled back.
+    SERVER.sql(
+        "CREATE SEQUENCE resends.tried;
+        ALTER TABLE resends.entries ADD CHECK (id <> 'first' OR nextval('resends.tried') > 0) NOT VALID",
+    );
+    for round in 0..10 {
+        let id = |key| if key == 5 { "first".to_owned() } else { round.to_string() };
+        let send = |key: u64| store.commit(commit(key, fences[key as usize], [id(key)]));
+        let verdicts = join_all((0..10).map(send)).await;
+        assert!(verdicts.iter().map(Result::is_err).eq((0..10).map(|key| key == 5)));
+        fences = join_all((0..10_u64).map(|key| fence(&store, key))).await;
+    }
+    assert_eq!(SERVER.sql("SELECT last_value, is_called FROM resends.tried"), "1|t");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn each_error_code_reaches_its_own_caller_as_the_right_kind() {
     let store = store("codes").await;
     raise_ids_as_errors("codes");

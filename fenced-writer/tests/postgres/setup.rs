@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fenced_writer::postgres::ConnectError;
-use fenced_writer::store::Store;
+use fenced_writer::store::{Store, StoreError};
 use fenced_writer::{Fence, PostgresStore, conformance};
 use futures::future::join_all;
 
@@ -40,6 +40,21 @@ async fn a_renamed_schema_keeps_its_own_logs() {
     let new = land(&live, commit("key", Fence::START, ["b"])).await;
     land(&archive, commit("key", old, ["b"])).await;
     assert_eq!(fence(&live, "key").await, new);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_restored_dump_is_a_store_that_refuses_what_came_after_it() {
+    let store = store("dumped").await;
+    let dumped = land(&store, commit("key", Fence::START, ["a"])).await;
+    SERVER.run("pg_dump", ["-n", "dumped", "-f", "dumped.sql", &SERVER.url()]);
+    let lost = land(&store, commit("key", dumped, ["b"])).await;
+    SERVER.sql("DROP SCHEMA dumped CASCADE");
+    SERVER.run("psql", ["-X", "-v", "ON_ERROR_STOP=1", "-f", "dumped.sql", &SERVER.url()]);
+
+    assert!(matches!(store.commit(commit("key", dumped, ["a"])).await, Err(StoreError::Refused)));
+    land(&store, commit("key", dumped, ["c"])).await;
+    assert!(matches!(store.commit(commit("key", lost, ["d"])).await, Err(StoreError::Refused)));
 }
 
 #[tokio::test]
