@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::Outcome;
+use crate::format::Identity;
 use crate::read::scan::Scanner;
 use crate::recovery::{Located, Root, Survey};
 use crate::shard::State;
@@ -74,10 +75,10 @@ pub(super) async fn status(root: &Root, out: &mut impl Write) -> Outcome {
 }
 
 pub(super) async fn verify(root: &Root, out: &mut impl Write) -> Outcome {
-    let report = |state: &State, out: &mut _| {
-        Ok(Write::write_fmt(out, format_args!("offsets {:?} are sound\n", state.offsets()))?)
-    };
-    each_shard(root, u64::MAX, out, report).await
+    each_shard(root, u64::MAX, out, |state, out| {
+        Ok(writeln!(out, "offsets {:?} are sound", state.offsets())?)
+    })
+    .await
 }
 
 pub(super) async fn dump(
@@ -94,7 +95,7 @@ pub(super) async fn dump(
         }
         Err(error) => return Err(error.into()),
     };
-    let identity = crate::format::Identity { log: root.id, shard };
+    let identity = Identity { log: root.id, shard };
     let mut next = from.unwrap_or(state.first);
     let end = next.saturating_add(limit.unwrap_or(u64::MAX));
     let mut hint = None;

@@ -74,6 +74,17 @@ enum Command {
         #[arg(long)]
         at: PathBuf,
     },
+    /// Go back to a move's source, after its target was lost at the switch. Needs --apply.
+    Reinstate {
+        /// The log's directory.
+        log: PathBuf,
+        /// Which shard.
+        #[arg(long, default_value_t = 0)]
+        shard: u32,
+        /// Give up whatever was appended at the target.
+        #[arg(long)]
+        apply: bool,
+    },
     /// Replace a shard whose directory or state is lost with an empty one. Needs --apply.
     Reset {
         /// The log's directory.
@@ -134,6 +145,9 @@ async fn run(command: Command, out: &mut impl Write) -> Outcome {
         }
         Command::Relocate { log, shard, at } => {
             homes::relocate(&lock(&log, shard).await?, shard, &at).await
+        }
+        Command::Reinstate { log, shard, apply } => {
+            homes::reinstate(&lock(&log, shard).await?, shard, apply).await
         }
         Command::Reset { log, shard, next, apply } => {
             homes::reset(&lock(&log, shard).await?, shard, next, apply).await

@@ -37,7 +37,7 @@ pub(super) async fn run(root: &Root, keep: Keep, apply: bool, out: &mut impl Wri
             Err(Error::Damaged(damage)) => {
                 writeln!(
                     out,
-                    "shard {shard}: {damage}\n  no cut helps: see `relocate` and `reset`"
+                    "shard {shard}: {damage}\n  no cut helps: see `relocate`, `reinstate` and `reset`"
                 )?;
                 beyond_repair += 1;
                 continue;

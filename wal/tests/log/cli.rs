@@ -173,3 +173,28 @@ async fn a_lost_shard_is_relocated_or_reset() {
     fill(open.shard(0), 2).await;
     assert_holds(open.shard(0), 99..101).await;
 }
+
+#[tokio::test]
+async fn a_source_is_reinstated_once_its_target_is_lost_at_the_switch() {
+    let log = Closed::new().await;
+    let rename = |from, to| fs::rename(log.0.path().join(from), log.0.path().join(to)).unwrap();
+    // As if the process had died before it cleared the source and updated the manifest.
+    let mut before = log.files();
+    before.retain(|file, _| file.file_stem().unwrap() != "state");
+    for manifest in ["log/manifest.a", "log/manifest.b"].map(|name| log.0.path().join(name)) {
+        before.insert(manifest.clone(), fs::read(manifest).unwrap());
+    }
+    log.expect("move log --to away", true, &[]);
+    before.into_iter().for_each(|(file, bytes)| fs::write(file, bytes).unwrap());
+    log.expect("reinstate log --apply", false, &["is not lost"]);
+
+    rename("away", "dead");
+    log.expect("reinstate log", false, &["from 12 on", "--apply"]);
+    log.expect("verify log", false, &["missing"]);
+    log.expect("reinstate log --apply", true, &[]);
+    rename("dead", "away");
+    let open = log.open().await;
+    fill(open.shard(0), 2).await;
+    assert_holds(open.shard(0), 1..14).await;
+    assert!(open.shard(0).move_to(log.0.path().join("away")).await.is_err());
+}
