@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::hash::Hash;
 
-use stateright::{Checker, HasDiscoveries, Model};
+use stateright::{Checker, HasDiscoveries, Model, Property};
 
 /// Explores every state, asserting that each `always` property holds and that each `sometimes`
 /// property is reached. Returns the number of states.
@@ -18,7 +18,13 @@ where
     M::State: Debug + Clone + Hash + PartialEq + Send + Sync,
     M::Action: Debug + Clone + PartialEq,
 {
-    let checker = model.checker().spawn_bfs().join();
+    // A broken core may have endless states, so the first counterexample ends the search.
+    let checker = model.checker().finish_when(HasDiscoveries::AnyFailures).spawn_bfs().join();
+    for Property { name, expectation, .. } in checker.model().properties() {
+        if expectation.discovery_is_failure() && checker.discovery(name).is_some() {
+            checker.assert_no_discovery(name);
+        }
+    }
     checker.assert_properties();
     checker.unique_state_count()
 }

@@ -73,8 +73,9 @@ impl Log {
     }
 
     /// Refuses further appends from the moment it is called, releases those parked by backpressure
-    /// or a move with [`Closed`](crate::Error::Closed), and returns once all others have their answers. Reading
-    /// and acknowledging go on, and each [`Tail`](crate::Tail) ends after the last record.
+    /// or a move with [`Closed`](crate::Error::Closed), and returns once all others have their
+    /// answers. Reading and acknowledging go on, and each [`Tail`](crate::Tail) ends after the last
+    /// record.
     pub fn drain(&self) -> impl Future<Output = ()> + Send + '_ {
         self.owner.shards.iter().for_each(Shared::begin_drain);
         async {
@@ -88,7 +89,8 @@ impl Log {
     /// even if the future is dropped.
     ///
     /// # Errors
-    /// [`Stopped`](crate::Error::Stopped) if a shard had stopped or stops now. The log is closed all the same.
+    /// [`Stopped`](crate::Error::Stopped) if a shard had stopped or stops now. The log is closed
+    /// all the same.
     pub fn close(&self) -> impl Future<Output = Result<()>> + Send + 'static {
         let closed = self.owner.close();
         async { closed.await.map(drop) }

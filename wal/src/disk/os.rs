@@ -165,3 +165,20 @@ impl File for OsFile {
         self.0.sync_data()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn removing_a_file_spares_its_hard_links() {
+        let home = tempfile::tempdir().unwrap();
+        let (file, link) = (home.path().join("file"), home.path().join("link"));
+        fs::File::create(&file).unwrap().set_len(3 * FREED_AT_ONCE).unwrap();
+        fs::hard_link(&file, &link).unwrap();
+        let directory = pollster::block_on(OsDisk.lock(home.path(), false)).unwrap();
+        pollster::block_on(directory.remove("file")).unwrap();
+        assert!(!file.exists());
+        assert_eq!(fs::metadata(link).unwrap().len(), 3 * FREED_AT_ONCE);
+    }
+}

@@ -9,7 +9,6 @@ use super::Shared;
 use super::shared::Duty;
 use super::space::Space;
 use super::state::Phase;
-
 use crate::disk::Folder;
 use crate::format::stored::{ShardState, Stored};
 use crate::format::twin::Twin;

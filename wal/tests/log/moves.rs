@@ -241,38 +241,51 @@ async fn wander(disk: &SimDisk, promises: &Promises, seed: u64) -> Result<Log, E
     Ok(log)
 }
 
-#[test]
-fn a_crash_or_failure_at_any_step_of_a_move_loses_nothing() {
+/// Meets each step of a move with this crash, or else with a failed call.
+fn at_every_step(crash: Option<Crash>) {
     seeds::for_each(1, |seed| {
-        for crash in [Some(Crash::PowerLoss), Some(Crash::Kill), None] {
-            for step in 0.. {
-                let (disk, promises) = (SimDisk::new(seed), Promises::default());
-                let was_reached = simulate(async {
-                    promises.write(reopen(&disk).await.shard(0), seed, 6).await;
-                    settle().await;
-                    let at = disk.steps() + step;
-                    crash.map_or_else(|| disk.fail_at(at), |crash| disk.crash_at(at, crash));
-                    let first = wander(&disk, &promises, seed).await.map(drop);
-                    assert!(!matches!(first, Err(Error::Damaged(_))), "{first:?}");
-                    settle().await;
-                    if disk.steps() <= at {
-                        return false;
-                    }
-                    // A second crash, somewhere in recovery or the resumed move.
-                    disk.crash_at(disk.steps() + step * 7 % 150, Crash::PowerLoss);
-                    let second = wander(&disk, &promises, seed + 1).await.map(drop);
-                    assert!(!matches!(second, Err(Error::Damaged(_))), "{second:?}");
-                    disk.crash(Crash::PowerLoss);
-                    wander(&disk, &promises, seed + 2).await.unwrap();
-                    disk.crash(Crash::PowerLoss);
-                    promises.check(&reopen(&disk).await).await.unwrap();
-                    true
-                });
-                if !was_reached {
-                    assert!(step > 200, "only {step} steps");
-                    break;
+        for step in 0.. {
+            let (disk, promises) = (SimDisk::new(seed), Promises::default());
+            let was_reached = simulate(async {
+                promises.write(reopen(&disk).await.shard(0), seed, 6).await;
+                settle().await;
+                let at = disk.steps() + step;
+                crash.map_or_else(|| disk.fail_at(at), |crash| disk.crash_at(at, crash));
+                let first = wander(&disk, &promises, seed).await.map(drop);
+                assert!(!matches!(first, Err(Error::Damaged(_))), "{first:?}");
+                settle().await;
+                if disk.steps() <= at {
+                    return false;
                 }
+                // A second crash, somewhere in recovery or the resumed move.
+                disk.crash_at(disk.steps() + step * 7 % 150, Crash::PowerLoss);
+                let second = wander(&disk, &promises, seed + 1).await.map(drop);
+                assert!(!matches!(second, Err(Error::Damaged(_))), "{second:?}");
+                disk.crash(Crash::PowerLoss);
+                wander(&disk, &promises, seed + 2).await.unwrap();
+                disk.crash(Crash::PowerLoss);
+                promises.check(&reopen(&disk).await).await.unwrap();
+                true
+            });
+            if !was_reached {
+                assert!(step > 200, "only {step} steps");
+                break;
             }
         }
     });
+}
+
+#[test]
+fn a_power_loss_at_any_step_of_a_move_loses_nothing() {
+    at_every_step(Some(Crash::PowerLoss));
+}
+
+#[test]
+fn a_kill_at_any_step_of_a_move_loses_nothing() {
+    at_every_step(Some(Crash::Kill));
+}
+
+#[test]
+fn a_failure_at_any_step_of_a_move_loses_nothing() {
+    at_every_step(None);
 }

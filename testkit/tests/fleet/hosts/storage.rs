@@ -170,6 +170,7 @@ impl Storage {
             refused.last() == Some(&false)
         });
         let mut verdicts = self.store.put(table, key, puts).await.into_iter();
+        world.ask_for_a_look(key);
         let verdict = |refused| match refused {
             true if world.rng().bool() => Err(StoreError::later("the row is locked")),
             true => Err(StoreError::permanent("the row breaks a constraint")),
@@ -179,7 +180,7 @@ impl Storage {
     }
 
     /// Looks at every key after a restart and in quiet times, and at once at a key that was just
-    /// answered as projected. From here no fault of the network can hide a view.
+    /// put, or answered as projected. From here no fault of the network can hide a view.
     async fn watch_views(self: Rc<Self>) {
         let world = &self.world;
         let views = AccountViews::new(&self.store, world.setup.views);

@@ -40,6 +40,14 @@ impl Shard {
         self.has_space && !self.fenced
     }
 
+    fn admitted_sizes(&self) -> impl Iterator<Item = u64> {
+        (0..SIZES.len()).filter(|who| self.callers[*who] == Caller::Admitted).map(|who| SIZES[who])
+    }
+
+    fn admitted_bytes(&self) -> u64 {
+        self.admitted_sizes().sum()
+    }
+
     fn admit(&mut self, who: usize) {
         self.core.admit(SIZES[who]);
         self.callers[who] = Caller::Admitted;
@@ -91,6 +99,10 @@ impl World for Shard {
             it.has_space = true;
             it.admit_parked();
         });
+        next.add("the disk is full", |it| {
+            it.core.evict_all().into_iter().for_each(|who| it.callers[who] = Caller::Answered);
+            assert!(!it.callers.iter().any(|caller| matches!(caller, Caller::Parked(_))));
+        });
         // The move hangs, so only a drain frees those at the fence.
         next.add("fence", |it| it.fenced |= !it.core.is_draining());
         next.add("drain", |it| {
@@ -106,9 +118,19 @@ impl World for Shard {
                 !(it.core.is_draining() && parked && (it.has_space || it.fenced))
             }),
             Property::always("the budget holds, or one append goes alone", |_, it: &Self| {
-                let admitted = (0..SIZES.len()).filter(|who| it.callers[*who] == Caller::Admitted);
-                admitted.clone().count() == 1
-                    || admitted.map(|who| SIZES[who]).sum::<u64>() <= LIMIT
+                it.admitted_sizes().count() == 1 || it.admitted_bytes() <= LIMIT
+            }),
+            Property::always("nobody waits while the budget has room for them", |_, it: &Self| {
+                let admitted = it.admitted_bytes();
+                let has_room = |size| admitted == 0 || admitted + size <= LIMIT;
+                !(it.can_place() && it.core.parked_sizes().next().is_some_and(has_room))
+            }),
+            Property::always("drained means that everyone has an answer", |_, it: &Self| {
+                let waits =
+                    |caller: &Caller| matches!(caller, Caller::Parked(_) | Caller::Admitted);
+                it.core.admitted_bytes() == it.admitted_bytes()
+                    && it.core.is_drained()
+                        == (it.core.is_draining() && !it.callers.iter().any(waits))
             }),
             Property::sometimes("backpressure parks two", |_, it: &Self| {
                 it.can_place() && it.core.parked_sizes().len() == 2

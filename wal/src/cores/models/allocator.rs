@@ -9,7 +9,7 @@ use crate::format::frame::HEADER_BYTES;
 
 /// The bytes and records of each append.
 const APPENDS: [(u64, u64); 4] = [(5, 1), (12, 3), (30, 1), (56, 2)];
-const SEGMENT_BYTES: u64 = 96;
+const SEGMENT_BYTES: u64 = 104;
 const DENSE: &str = "offsets are unique and dense";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,12 +22,15 @@ struct Shard {
     offsets: [Option<u64>; 4],
     /// The segment, start and end of each frame.
     frames: Vec<(u64, u64, u64)>,
+    /// A flush has taken the last frame.
+    is_cut: bool,
 }
 
 impl Shard {
     fn new(split: bool) -> Self {
         let core = Allocator::new(Point::default());
-        Self { split, core, segments: 0, peeked: [None; 4], offsets: [None; 4], frames: Vec::new() }
+        let (peeked, offsets, frames) = Default::default();
+        Self { split, core, segments: 0, peeked, offsets, frames, is_cut: false }
     }
 
     fn append(&mut self, who: usize) {
@@ -39,9 +42,13 @@ impl Shard {
         let size_of = |segment| if segment < self.segments { SEGMENT_BYTES } else { 0 };
         let room = Room { here: size_of(head), next: size_of(head + 1) };
         let Some(placement) = self.core.place(size, count, room) else { return };
-        if let Placement::Opens(Point { segment, position, .. }) = placement {
-            self.frames.push((segment, position, position + HEADER_BYTES as u64));
+        match placement {
+            Placement::Opens(Point { segment, position, .. }) => {
+                self.frames.push((segment, position, position + HEADER_BYTES as u64));
+            }
+            Placement::Joins(_) => assert!(!self.is_cut, "it joined a frame that is being written"),
         }
+        self.is_cut = false;
         self.frames.last_mut().unwrap().2 += size;
         self.offsets[who] = self.peeked[who].or(Some(placement.offset()));
     }
@@ -52,7 +59,10 @@ impl World for Shard {
         for who in (0..APPENDS.len()).filter(|who| self.offsets[*who].is_none()) {
             next.add(format!("{who} appends"), |it| it.append(who));
         }
-        next.add("a flush begins", |it| it.core.cut());
+        next.add("a flush begins", |it| {
+            it.core.cut();
+            it.is_cut = true;
+        });
         next.add("a segment is ready", |it| it.segments = it.core.head().segment + 2);
     }
 
@@ -87,6 +97,21 @@ impl World for Shard {
 #[test]
 fn model_allocator() {
     check(Shard::new(false));
+}
+
+#[test]
+fn a_frame_takes_64_kib_wherever_it_starts() {
+    let (room, half) = (Room { here: 1 << 20, next: 0 }, (32 << 10) - HEADER_BYTES as u64 / 2);
+    let mut core = Allocator::new(Point { position: 128 << 10, ..Point::default() });
+    core.place(half, 1, room).unwrap();
+    assert_eq!(core.place(half, 1, room), Some(Placement::Joins(1)));
+    assert!(matches!(core.place(1, 1, room), Some(Placement::Opens(_))));
+}
+
+#[test]
+fn an_empty_segment_is_never_skipped() {
+    let room = Room { here: 64, next: 4096 };
+    assert_eq!(Allocator::new(Point::default()).place(100, 1, room), None);
 }
 
 #[test]

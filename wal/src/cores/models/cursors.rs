@@ -73,6 +73,16 @@ fn model_cursors() {
 }
 
 #[test]
+#[cfg(feature = "cli")]
+fn a_repair_pulls_back_only_the_cursors_past_its_cut() {
+    let mut shard = Shard::new(false);
+    shard.core.merge("a", 1, WATERMARK).unwrap();
+    shard.core.merge("b", 3, WATERMARK).unwrap();
+    shard.core.clamp(2);
+    assert_eq!(shard.positions(), [1, 2]);
+}
+
+#[test]
 fn guard_cursor_last_writer_wins() {
     guard(Shard::new(true), NEVER_BACK);
 }

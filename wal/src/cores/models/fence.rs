@@ -108,6 +108,9 @@ impl World for Move {
         }
         next.add("take an offset", |it| it.assigned = it.checked);
         next.add("flush", |it| it.synced = it.assigned);
+        if self.source.stage == Stage::Fenced {
+            next.add("the state is saved at the fence", |it| it.on_disk = it.source.durable());
+        }
         if matches!(self.source.stage, Stage::Home | Stage::Copying) {
             next.add("begin", |it| {
                 let stay = it.source.begin();
@@ -133,6 +136,16 @@ impl World for Move {
                 it.source.stage != Stage::Left || it.assigned == it.copied
             }),
             Property::always(ONE_HOME, |_, it: &Self| !(it.has_arrived() && it.source.admits())),
+            Property::always("the trim is held for as long as a move stands", |_, it: &Self| {
+                let stay = it.source.stay;
+                let has_left = it.source.stage == Stage::Left;
+                it.source.holds_trim() == (has_left || { it.source }.abandon(stay))
+            }),
+            Property::always("only the move that stands is current", |_, it: &Self| {
+                let Fence { stay, .. } = it.source;
+                it.source.is_current(stay) == it.source.holds_trim()
+                    && !it.source.is_current(stay + 1)
+            }),
             Property::sometimes("an attempt is stale", |_, it: &Self| {
                 it.attempt
                     .is_some_and(|(stay, at)| at == Attempt::Complete && stay < it.source.stay)

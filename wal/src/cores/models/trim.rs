@@ -60,7 +60,7 @@ impl World for Shard {
         for (name, role) in CURSORS {
             next.add(format!("{name:?} comes or acknowledges"), |it| {
                 match it.cursors.position(name) {
-                    Some(at) => _ = it.cursors.merge(name, at + 1, it.watermark),
+                    Some(at) => _ = it.cursors.merge(name, RECORDS.min(at + 1), it.watermark),
                     None => _ = it.cursors.register(name, role, it.first),
                 }
             });
