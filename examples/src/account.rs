@@ -77,7 +77,12 @@ pub(crate) struct Row(String, i64, i64, bool);
 impl Row {
     pub(crate) fn of(entry: &Entry<i64, Outcome>) -> Self {
         let Entry { ref id, input, outcome, .. } = *entry;
-        Self(id.to_string(), input, balance_after(outcome), outcome.is_ok())
+        Self(
+            id.as_str().map_or_else(|| id.to_string(), str::to_owned),
+            input,
+            balance_after(outcome),
+            outcome.is_ok(),
+        )
     }
 
     pub(crate) fn at(self, position: u64) -> Line {

@@ -20,7 +20,6 @@ mod account;
 mod audit;
 mod http;
 mod metrics;
-mod retention;
 mod service;
 
 pub use account::{Line, Outcome, Refusal, Summary};

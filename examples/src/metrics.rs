@@ -37,6 +37,7 @@ impl Metrics {
             ("ledger_log_lag_bytes", "What of the log is not yet in the index.", store.lag_bytes),
             ("ledger_index_bytes", "The size of the index's files.", store.index_bytes),
             ("ledger_store_memory_bytes", "The store's memory, roughly.", store.memory_bytes),
+            ("ledger_store_full", "1 while postings find no room on disk.", store.is_full.into()),
         ]);
     }
 

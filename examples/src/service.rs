@@ -11,18 +11,14 @@ use fenced_writer::{
     Write, WriteLayer,
 };
 use projected_writer::{Answer, ProjectedWriter, RecordTable, RowTable, ViewError, Views};
-use tokio_util::sync::{CancellationToken, DropGuard};
 use tower::BoxError;
 
 use crate::account::{Row, step};
-use crate::retention::keep_pruning;
 use crate::{Line, Outcome, Summary};
 
 /// The names that the views are stored under.
 const BALANCES: &str = "balances";
-pub(crate) const STATEMENTS: &str = "statements";
-
-pub(crate) type Writer<St> = ProjectedWriter<St, i64, i64, Outcome>;
+const STATEMENTS: &str = "statements";
 
 /// Any store that keeps both logs and views.
 pub trait Backend: Catalog + Tables {}
@@ -37,10 +33,9 @@ pub struct Ledger<St>(pub(crate) Arc<Parts<St>>);
 
 pub(crate) struct Parts<St> {
     pub(crate) lanes: Lanes<i64, Posted>,
-    pub(crate) writer: Writer<St>,
+    pub(crate) writer: ProjectedWriter<St, i64, i64, Outcome>,
     pub(crate) balances: RecordTable<St, Summary, i64, Outcome>,
     pub(crate) statements: RowTable<St, Row, i64, Outcome>,
-    retention: DropGuard,
 }
 
 /// How a [`Ledger`] runs.
@@ -87,17 +82,15 @@ impl<St: Backend> Ledger<St> {
         let balances = RecordTable::new(store.clone(), BALANCES, Summary::add);
         let statements = RowTable::new(store.clone(), STATEMENTS, Row::of);
         let views = Views::new().record(balances.clone()).rows(statements.clone());
-        let writer = ProjectedWriter::builder(FencedWriter::new(store, step), views);
-        let writer = writer.patience(settings.view_patience).build()?;
-        let lanes = WriteLayer::new(layer).layer(writer.clone());
-
-        let stop = CancellationToken::new();
+        let mut writer = ProjectedWriter::builder(FencedWriter::new(store, step), views)
+            .patience(settings.view_patience)
+            .retention_interval(settings.retention_interval);
         if let Some(retention) = settings.retention {
-            let pruning = keep_pruning(writer.clone(), retention, settings.retention_interval);
-            tokio::spawn(stop.clone().run_until_cancelled_owned(pruning));
+            writer = writer.retention(retention);
         }
-        let retention = stop.drop_guard();
-        Ok(Self(Arc::new(Parts { lanes, writer, balances, statements, retention })))
+        let writer = writer.build()?;
+        let lanes = writer.clone().into_lanes_with(&WriteLayer::new(layer));
+        Ok(Self(Arc::new(Parts { lanes, writer, balances, statements })))
     }
 
     /// Books `amount` to `account`, once for each `id`. The call fixes its place in the order.
@@ -173,7 +166,6 @@ impl<St: Backend> Ledger<St> {
     /// stays open.
     pub async fn drain(&self) {
         self.0.lanes.drain().await;
-        self.0.retention.token().cancel();
         self.0.writer.shutdown().await;
     }
 
@@ -182,7 +174,8 @@ impl<St: Backend> Ledger<St> {
         self.0.writer.fenced().store()
     }
 
-    /// Checks that the store is at work.
+    /// Checks that the store is at work. One that is only full is: it answers reads and resends,
+    /// and takes postings again once there is room, none of which a restart would help.
     ///
     /// # Errors
     ///

@@ -34,6 +34,10 @@ impl<V: Weigh> Cache<V> {
         self.0.set_capacity(bytes);
     }
 
+    pub(crate) fn clear(&self) {
+        self.0.clear();
+    }
+
     pub(crate) fn get(&self, key: &Key) -> Option<V> {
         self.0.get(key)
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fenced_writer::Key;
+use fenced_writer::plumbing::panic_message;
 use fenced_writer::store::StoreError;
 
 /// Says why a view is not up to date. It never means that an input was lost.
@@ -22,6 +23,10 @@ struct Details {
 impl ViewError {
     pub(crate) fn new(view: Option<&Arc<str>>, key: Option<&Key>, fault: Fault) -> Self {
         Self(Arc::new(Details { view: view.cloned(), key: key.cloned(), fault }))
+    }
+
+    pub(crate) fn invalid(view: &str, reason: &'static str) -> Self {
+        Self::new(Some(&view.into()), None, Fault::Invalid(reason))
     }
 
     /// The name of the view, unless the fault concerns all of them.
@@ -108,9 +113,7 @@ pub enum Fault {
 
 impl Fault {
     pub(crate) fn panicked(panic: &(dyn Any + Send)) -> Self {
-        let owned = || panic.downcast_ref::<String>().map(String::as_str);
-        let message = panic.downcast_ref::<&str>().copied().or_else(owned);
-        Self::Panicked(message.unwrap_or("no message").into())
+        Self::Panicked(panic_message(panic).into())
     }
 
     /// Whether the fault blames the view, rather than one key's entries.

@@ -20,6 +20,7 @@ pub(crate) struct Member<I, O> {
     pub(crate) name: Arc<str>,
     pub(crate) kind: Kind,
     pub(crate) skips_unretained: bool,
+    pub(crate) keeps_rows: bool,
     pub(crate) view: Box<dyn AnyView<I, O>>,
 }
 
@@ -55,16 +56,31 @@ impl<I: Sync, O: Sync> Views<I, O> {
     ///
     /// If no view of that name was added.
     pub fn skip_unretained(mut self, name: &str) -> Self {
-        let member = self.0.iter_mut().find(|member| *member.name == *name);
-        member.unwrap_or_else(|| panic!("no view is named {name:?}")).skips_unretained = true;
+        self.member(name).skips_unretained = true;
         self
+    }
+
+    /// Lets the named row view's rows outlive their entries, as an archive's should. Otherwise
+    /// [retention](crate::Builder::retention) removes both.
+    ///
+    /// # Panics
+    ///
+    /// If no view of that name was added.
+    pub fn keep_rows(mut self, name: &str) -> Self {
+        self.member(name).keeps_rows = true;
+        self
+    }
+
+    fn member(&mut self, name: &str) -> &mut Member<I, O> {
+        let member = self.0.iter_mut().find(|member| *member.name == *name);
+        member.unwrap_or_else(|| panic!("no view is named {name:?}"))
     }
 
     fn with(mut self, name: Arc<str>, kind: Kind, view: Box<dyn AnyView<I, O>>) -> Self {
         let fits = (1..=MAX_NAME_BYTES).contains(&name.len());
         assert!(fits, "a view's name must be 1 to {MAX_NAME_BYTES} bytes, not {}", name.len());
         assert!(self.0.iter().all(|member| member.name != name), "two views are named {name:?}");
-        self.0.push(Member { name, kind, skips_unretained: false, view });
+        self.0.push(Member { name, kind, skips_unretained: false, keeps_rows: false, view });
         self
     }
 }
@@ -82,6 +98,9 @@ impl<I, O> fmt::Debug for Views<I, O> {
 }
 
 type Call<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+
+/// One for each row of a write.
+pub(crate) type Verdicts = Vec<Result<(), StoreError>>;
 
 /// Which part of a view a call concerns.
 #[derive(Clone, Copy)]
@@ -104,7 +123,7 @@ pub(crate) trait AnyView<I, O>: Send + Sync {
         at: Place<'a>,
         expected: Fence,
         entries: &'a [&'a Entry<I, O>],
-    ) -> Call<'a, Vec<Result<(), StoreError>>>;
+    ) -> Call<'a, Verdicts>;
 
     fn reset<'a>(&'a self, at: Place<'a>, expected: Fence, to: Fence) -> Call<'a, ()>;
 
@@ -131,7 +150,7 @@ impl<I: Sync, O: Sync, V: RecordView<I, O>> AnyView<I, O> for Record<V> {
         at: Place<'a>,
         expected: Fence,
         entries: &'a [&'a Entry<I, O>],
-    ) -> Call<'a, Vec<Result<(), StoreError>>> {
+    ) -> Call<'a, Verdicts> {
         Box::pin(async move { self.0.apply(at.key, expected, entries).await.map(|()| Vec::new()) })
     }
 
@@ -165,7 +184,7 @@ impl<I: Sync, O: Sync, V: RowView<I, O>> AnyView<I, O> for Rows<V> {
         at: Place<'a>,
         _: Fence,
         entries: &'a [&'a Entry<I, O>],
-    ) -> Call<'a, Vec<Result<(), StoreError>>> {
+    ) -> Call<'a, Verdicts> {
         Box::pin(async move {
             let verdicts = self.0.insert(at.key, entries).await;
             if verdicts.len() != entries.len() {

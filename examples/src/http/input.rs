@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
-use axum::extract::{FromRequestParts, Path, Query};
+use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, StatusCode};
 use fenced_writer::limits::{MAX_ID_BYTES, MAX_KEY_BYTES};
@@ -13,6 +13,7 @@ use fenced_writer::{InputId, Key};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Deserialize;
 use serde::de::{self, Deserializer};
+use serde_json::value::RawValue;
 
 use super::problem::Problem;
 
@@ -30,14 +31,10 @@ impl<S: Send + Sync> FromRequestParts<S> for AccountName {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        // By name, since the router may be mounted beneath other parameters.
-        #[derive(Deserialize)]
-        struct Parameters {
-            account: String,
-        }
-
-        let Path(Parameters { account }) =
-            Path::from_request_parts(parts, state).await.map_err(Problem::bad_request)?;
+        let path = RawPathParams::from_request_parts(parts, state).await;
+        let path = path.map_err(Problem::bad_request)?;
+        // The last, since the router may be mounted beneath other parameters.
+        let (_, account) = path.iter().last().expect("the route has an account");
         match account.len() {
             0 => Err(Problem::bad_request("the account name is empty")),
             1..=MAX_KEY_BYTES => Ok(Self(account.into())),
@@ -141,9 +138,10 @@ fn parse_amount(body: &[u8]) -> Result<i64, Problem> {
     }
 }
 
+/// Reads the number's own text, since to serde `-0` is a float.
 fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
-    let value = serde_json::Value::deserialize(deserializer)?;
-    value.as_i64().ok_or_else(|| {
+    let value = <&RawValue>::deserialize(deserializer)?.get();
+    value.parse().map_err(|_| {
         de::Error::custom(format_args!(
             "amount must be a 64-bit integer without fraction, exponent or quotes, not {value}"
         ))

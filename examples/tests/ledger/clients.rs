@@ -34,6 +34,9 @@ fn every_usual_spelling_of_a_posting_is_the_same_posting() {
     let chunked = format!("{POST} HTTP/1.1\r\n{chunked}");
     assert!(client.connect().unwrap().exchange(&chunked).unwrap().replayed());
 
+    assert_eq!(client.send(POST, "Idempotency-Key: z\r\n", "{\"amount\":-0}").status, 201);
+    assert!(client.post("alice", "z", 0).replayed());
+
     assert_eq!(client.post("口座", "注文", 7).status, 201);
     assert_eq!(client.lines("%E5%8F%A3%E5%BA%A7")[0].id, "注文");
     let longest = "x".repeat(1024);
@@ -50,6 +53,8 @@ fn a_bad_request_is_told_its_cause_and_books_nothing() {
     let client = &server.client;
     let bodies = [
         ("{\"amount\": 2.5}", "fraction"),
+        ("{\"amount\": -0.0}", "fraction"),
+        ("{\"amount\": 1e3}", "exponent"),
         ("{\"amount\": \"5\"}", "quotes"),
         ("{\"amount\": 9223372036854775808}", "64-bit"),
         ("{\"amount\": null}", "not null"),

@@ -6,5 +6,5 @@ mod standing;
 mod troubles;
 
 pub(crate) use catch_up::{Batch, CatchUp, FIRST_PAGE, Kind, Miss, Step, Stop};
-pub(crate) use roster::{Roster, Terms};
+pub(crate) use roster::{Roster, Terms, shared_prefix};
 pub(crate) use troubles::{Failure, MAX_KEYS, Troubles};

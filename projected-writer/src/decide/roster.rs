@@ -107,15 +107,14 @@ pub(crate) struct Terms {
     pub(crate) epochs: Vec<u64>,
     /// The listed views that the process lacks.
     pub(crate) missing: Vec<String>,
-    settles: bool,
+    /// Whether what its views confirm may advance a marker.
+    pub(crate) settles: bool,
 }
 
-impl Terms {
-    /// How far a key's marker may advance, given the prefix that each view has confirmed.
-    pub(crate) fn mark(&self, prefixes: impl Iterator<Item = Option<Fence>>) -> Option<Fence> {
-        // `None` is the least of all, so one silent view holds the marker back.
-        prefixes.min().flatten().filter(|fence| self.settles && fence.length > 0)
-    }
+/// How far a key's marker may advance, given the prefix that each view has confirmed.
+pub(crate) fn shared_prefix(prefixes: impl Iterator<Item = Option<Fence>>) -> Option<Fence> {
+    // `None` is the least of all, so one silent view holds the marker back.
+    prefixes.min().flatten().filter(|fence| fence.length > 0)
 }
 
 #[cfg(test)]

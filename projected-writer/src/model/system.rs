@@ -6,7 +6,7 @@ use fenced_writer::{Extent, Fence};
 use stateright::{Model, Property};
 
 use super::world::{Call, POSITIONS, View, fence, page};
-use crate::decide::{Batch, CatchUp, Kind, Miss, Roster, Step};
+use crate::decide::{Batch, CatchUp, Kind, Miss, Step, shared_prefix};
 
 pub(super) const ONCE: &str = "no entry is projected twice";
 pub(super) const FAITHFUL: &str = "the view is a projection of its log";
@@ -190,8 +190,7 @@ impl System {
         if self.is(Weakening::EarlyClear) {
             prefix = prefix.max(Some(fence(task.own.end)));
         }
-        let roster = Roster::default().amended(|roster| roster.admit("view", None)).unwrap();
-        state.mark = state.mark.max(roster.terms(&["view".into()]).mark([prefix].into_iter()));
+        state.mark = state.mark.max(shared_prefix([prefix].into_iter()));
     }
 
     fn faults_of(&self, task: &Task) -> Vec<Fault> {

@@ -44,10 +44,15 @@ pub(super) fn record_row<V: Value>(fence: Fence, value: Option<&V>) -> Result<Ro
 
 /// The fence of a [`record_row`], and its encoded value.
 pub(super) fn record_of(row: &Row) -> Result<(Fence, Option<&[u8]>), StoreError> {
-    let (&tag, rest) = row.value.split_first().ok_or_else(foreign)?;
+    record_in(row.fence, &row.value)
+}
+
+/// As [`record_of`], for a row's fence and value.
+pub(super) fn record_in(stored: Fence, value: &[u8]) -> Result<(Fence, Option<&[u8]>), StoreError> {
+    let (&tag, rest) = value.split_first().ok_or_else(foreign)?;
     let (commit, value) =
         number(rest).filter(|_| [RECORD, DELETED].contains(&tag)).ok_or_else(foreign)?;
-    let fence = Fence { length: row.fence.length, commit: CommitId(commit) };
+    let fence = Fence { length: stored.length, commit: CommitId(commit) };
     Ok((fence, (tag == RECORD).then_some(value)))
 }
 

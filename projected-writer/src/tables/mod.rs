@@ -7,6 +7,7 @@ mod rows;
 use fenced_writer::limits::MAX_KEY_BYTES;
 use fenced_writer::store::{Put, Row, StoreError, Table, Tables};
 use fenced_writer::{Fence, Key};
+use futures::FutureExt;
 
 pub use self::record::RecordTable;
 pub use self::rows::RowTable;
@@ -53,9 +54,10 @@ impl<T: Tables> Shelf<T> {
         Ok(rows)
     }
 
-    async fn put(&self, key: &Key, expected: Option<Fence>, row: Row) -> Result<(), StoreError> {
-        let verdict = self.tables.put(&self.name, key, vec![Put { expected, row }]).await.pop();
-        verdict.unwrap_or_else(|| Err(StoreError::unknown("the tables gave no verdict")))
+    fn put(&self, key: &Key, put: Put) -> impl Future<Output = Result<(), StoreError>> {
+        self.tables
+            .put(&self.name, key, vec![put])
+            .map(|verdicts| next_verdict(&mut verdicts.into_iter()))
     }
 
     /// The stamp is in the table itself, so that whatever empties the table takes it too.
@@ -64,7 +66,7 @@ impl<T: Tables> Shelf<T> {
         if let Some(row) = self.get(&key, format::STAMP_INDEX).await? {
             return Ok(format::stamp_of(&row));
         }
-        match self.put(&key, None, format::stamp_row(fresh)).await {
+        match self.put(&key, Put { expected: None, row: format::stamp_row(fresh) }).await {
             Err(StoreError::Refused) => {
                 let winner = self.get(&key, format::STAMP_INDEX).await?;
                 winner.as_ref().map(format::stamp_of).ok_or(StoreError::Refused)
@@ -72,4 +74,10 @@ impl<T: Tables> Shelf<T> {
             verdict => verdict.map(|()| fresh),
         }
     }
+}
+
+fn next_verdict(
+    verdicts: &mut impl Iterator<Item = Result<(), StoreError>>,
+) -> Result<(), StoreError> {
+    verdicts.next().unwrap_or_else(|| Err(StoreError::unknown("the tables gave no verdict")))
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fenced_writer::store::{Bytes, Row, StoreError, Tables};
+use fenced_writer::store::{Bytes, Put, Row, StoreError, Tables};
 use fenced_writer::{Entry, Fence, Key, Value};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -26,7 +26,7 @@ struct Shared<T, V, I, O> {
     shelf: Shelf<T>,
     fold: Fold<V, I, O>,
     /// Guesses at the stored rows, which each put checks. No read is answered from here.
-    cache: Cache<Row>,
+    cache: Cache<Guess>,
 }
 
 impl<T: Tables, V: Value + Default, I, O> RecordTable<T, V, I, O> {
@@ -75,31 +75,43 @@ impl<T: Tables, V: Value + Default, I, O> RecordTable<T, V, I, O> {
         reads.buffered(CONCURRENT_READS).try_collect().await
     }
 
-    /// The row to replace, if the key's fence is `expected`.
-    async fn row_at(&self, key: &Key, expected: Fence) -> Result<Option<Row>, StoreError> {
-        if expected == Fence::START {
-            return Ok(None);
-        }
-        let is_expected = |row: &Row| format::record_of(row).map(|(fence, _)| fence == expected);
-        if let Some(row) = self.0.cache.get(key).filter(|row| is_expected(row).unwrap_or(false)) {
-            return Ok(Some(row));
-        }
-        // Boxed to keep the future of the usual projection small.
-        match Box::pin(self.0.shelf.get(key, format::RECORD_INDEX)).await? {
-            Some(row) if is_expected(&row)? => Ok(Some(row)),
-            _ => Err(StoreError::Refused),
-        }
+    /// Replaces the key's row, if its fence is `expected`, with what `change` makes of its value.
+    async fn replace(
+        &self,
+        key: &Key,
+        expected: Fence,
+        change: impl Fn(Option<&[u8]>) -> Result<Row, StoreError>,
+    ) -> Result<(), StoreError> {
+        let guessed = match expected {
+            Fence::START => Some(Put { expected: None, row: change(None)? }),
+            _ => self
+                .0
+                .cache
+                .get(key)
+                .and_then(|old| old.put(expected, &change).transpose())
+                .transpose()?,
+        };
+        let put = match guessed {
+            Some(put) => put,
+            // Boxed to keep the future of the usual projection small.
+            None => match Box::pin(self.0.shelf.get(key, format::RECORD_INDEX)).await? {
+                Some(row) => Guess::of(&row).put(expected, &change)?.ok_or(StoreError::Refused)?,
+                None => return Err(StoreError::Refused),
+            },
+        };
+        // Now, while its slot is still in the processor's cache. Should the put not land, the row
+        // is one more wrong guess.
+        self.0.cache.set(key, Some(Guess::of(&put.row)));
+        self.0.shelf.put(key, put).await.inspect_err(|_| self.0.cache.set(key, None))
     }
 
-    async fn replace(&self, key: &Key, old: Option<Row>, new: Row) -> Result<(), StoreError> {
-        let verdict = self.0.shelf.put(key, old.map(|row| row.fence), new.clone()).await;
-        self.0.cache.set(key, verdict.is_ok().then_some(new));
-        verdict
-    }
-
-    fn fold(&self, old: Option<&Row>, entries: &[&Entry<I, O>]) -> Result<Row, StoreError> {
-        let (mut fence, encoded) = old.map_or(Ok((Fence::START, None)), format::record_of)?;
-        let stored = encoded.map(|encoded| format::viewed(fence, encoded)).transpose()?;
+    fn fold(
+        &self,
+        old: Option<&[u8]>,
+        mut fence: Fence,
+        entries: &[&Entry<I, O>],
+    ) -> Result<Row, StoreError> {
+        let stored = old.map(|encoded| format::viewed(fence, encoded)).transpose()?;
         let mut value = stored.map_or_else(V::default, |stored| stored.value);
         for entry in entries {
             (self.0.fold)(&mut value, entry);
@@ -133,32 +145,77 @@ where
     async fn fence(&self, key: &Key) -> Result<Fence, StoreError> {
         let row = self.0.shelf.get(key, format::RECORD_INDEX).await?;
         let fence = row.as_ref().map_or(Ok((Fence::START, None)), format::record_of)?.0;
-        // Copied, since it may be a slice of some far larger buffer of the store's.
-        let detached = |row: Row| Row { value: Bytes::copy_from_slice(&row.value), ..row };
-        self.0.cache.set(key, row.map(detached));
+        self.0.cache.set(key, row.as_ref().map(Guess::of));
         Ok(fence)
     }
 
-    async fn apply(
+    fn apply(
         &self,
         key: &Key,
         expected: Fence,
         entries: &[&Entry<I, O>],
-    ) -> Result<(), StoreError> {
-        let old = self.row_at(key, expected).await?;
-        let new = self.fold(old.as_ref(), entries)?;
-        self.replace(key, old, new).await
+    ) -> impl Future<Output = Result<(), StoreError>> + Send {
+        self.replace(key, expected, move |old| self.fold(old, expected, entries))
     }
 
     async fn reset(&self, key: &Key, expected: Fence, to: Fence) -> Result<(), StoreError> {
-        let old = self.row_at(key, expected).await?;
-        self.replace(key, old, format::record_row::<V>(to, None)?).await
+        self.replace(key, expected, |_| format::record_row::<V>(to, None)).await
     }
 }
 
-impl Weigh for Row {
+/// What a key's row is thought to be.
+#[derive(Clone)]
+struct Guess {
+    fence: Fence,
+    value: Small,
+}
+
+#[derive(Clone)]
+enum Small {
+    Inline(u8, [u8; 46]),
+    Shared(Bytes),
+}
+
+impl Guess {
+    fn of(row: &Row) -> Self {
+        let mut bytes = [0; 46];
+        let value = match bytes.get_mut(..row.value.len()) {
+            Some(start) => {
+                start.copy_from_slice(&row.value);
+                Small::Inline(row.value.len() as u8, bytes)
+            }
+            None => Small::Shared(Bytes::copy_from_slice(&row.value)),
+        };
+        Self { fence: row.fence, value }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        match &self.value {
+            Small::Inline(len, bytes) => &bytes[..usize::from(*len)],
+            Small::Shared(bytes) => bytes,
+        }
+    }
+
+    /// The put that replaces this row, if it holds the prefix `expected`.
+    fn put(
+        &self,
+        expected: Fence,
+        change: impl Fn(Option<&[u8]>) -> Result<Row, StoreError>,
+    ) -> Result<Option<Put>, StoreError> {
+        let (fence, value) = format::record_in(self.fence, self.bytes())?;
+        if fence != expected {
+            return Ok(None);
+        }
+        Ok(Some(Put { expected: Some(self.fence), row: change(value)? }))
+    }
+}
+
+impl Weigh for Guess {
     fn heap_bytes(&self) -> usize {
-        self.value.len()
+        match &self.value {
+            Small::Inline(..) => 0,
+            Small::Shared(bytes) => bytes.len(),
+        }
     }
 }
 

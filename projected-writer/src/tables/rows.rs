@@ -8,12 +8,16 @@ use fenced_writer::limits::{MAX_COMMIT_ENTRIES, PAGE_BYTES};
 use fenced_writer::store::{Put, Row, StoreError, Tables};
 use fenced_writer::{Entry, Fence, Key, Value};
 
-use super::{Shelf, Viewed, format};
+use super::{Shelf, Viewed, format, next_verdict};
+use crate::cache::Cache;
 use crate::{Fault, RowView, View};
 
 /// The fence is saved only once it is this far past the saved one. Until then, finding it costs a
 /// read of that many rows, and most entries cost one write instead of two.
 const UNSAVED_ROWS: u64 = 32;
+
+/// Enough for the saved fences of about 150,000 keys.
+const CACHE_BYTES: u64 = 32 << 20;
 
 /// How many rows one read for the fence takes at most.
 const LONGEST_SCAN: usize = 4096;
@@ -29,6 +33,8 @@ type MakeRow<R, I, O> = Box<dyn Fn(&Entry<I, O>) -> R + Send + Sync>;
 struct Shared<T, R, I, O> {
     shelf: Shelf<T>,
     make: MakeRow<R, I, O>,
+    /// An epoch and a fence that the saved ones have reached, so that most advances need no read.
+    saved: Cache<(u64, Fence)>,
 }
 
 type Verdict = Result<(), StoreError>;
@@ -43,7 +49,8 @@ impl<T: Tables, R: Value, I, O> RowTable<T, R, I, O> {
         name: &str,
         row: impl Fn(&Entry<I, O>) -> R + Send + Sync + 'static,
     ) -> Self {
-        Self(Arc::new(Shared { shelf: Shelf { tables, name: name.into() }, make: Box::new(row) }))
+        let shelf = Shelf { tables, name: name.into() };
+        Self(Arc::new(Shared { shelf, make: Box::new(row), saved: Cache::new(CACHE_BYTES) }))
     }
 
     /// The row of the entry at `position`, if the view has it.
@@ -102,8 +109,7 @@ impl<T: Tables, R: Value, I, O> RowTable<T, R, I, O> {
         }
         let mut given = self.0.shelf.tables.put(&self.0.shelf.name, key, puts).await.into_iter();
         for verdict in verdicts[start..].iter_mut().filter(|verdict| verdict.is_ok()) {
-            let silent = || Err(StoreError::unknown("the tables gave no verdict"));
-            *verdict = given.next().unwrap_or_else(silent);
+            *verdict = next_verdict(&mut given);
         }
     }
 
@@ -138,12 +144,15 @@ impl<T: Tables, R: Value, I, O> RowTable<T, R, I, O> {
         loop {
             let row = self.0.shelf.get(key, format::FENCE_INDEX).await?;
             let saved = row.as_ref().map(format::fence_of).transpose()?;
-            if saved.is_some_and(|(then, at)| (then, at.length + slack) >= (epoch, to.length)) {
+            if saved.is_some_and(|saved| is_within(saved, slack, (epoch, to))) {
+                self.0.saved.set(key, saved);
                 return Ok(());
             }
             let expected = row.map(|row| row.fence);
-            let verdict = self.0.shelf.put(key, expected, format::fence_row(epoch, to)).await;
+            let put = Put { expected, row: format::fence_row(epoch, to) };
+            let verdict = self.0.shelf.put(key, put).await;
             if !is_refusal(&verdict) {
+                self.0.saved.set(key, verdict.is_ok().then_some((epoch, to)));
                 return verdict;
             }
             // Each lost race means that the fence grew, so this ends.
@@ -161,6 +170,7 @@ impl<T: Tables, R: 'static, I: 'static, O: 'static> View for RowTable<T, R, I, O
     }
 
     async fn clear(&self) -> Verdict {
+        self.0.saved.clear();
         self.0.shelf.tables.clear(&self.0.shelf.name).await
     }
 
@@ -215,16 +225,23 @@ where
     }
 
     async fn advance(&self, key: &Key, epoch: u64, to: Fence) -> Verdict {
-        if to.length <= UNSAVED_ROWS {
+        let is_near = |saved| is_within(saved, UNSAVED_ROWS, (epoch, to));
+        if to.length <= UNSAVED_ROWS || self.0.saved.get(key).is_some_and(is_near) {
             return Ok(());
         }
-        self.save(key, epoch, to, UNSAVED_ROWS).await
+        // Boxed to keep the future of the usual advance small.
+        Box::pin(self.save(key, epoch, to, UNSAVED_ROWS)).await
     }
 
     async fn reset(&self, key: &Key, epoch: u64, to: Fence) -> Verdict {
         self.0.shelf.tables.truncate(&self.0.shelf.name, key, to.length).await?;
         self.save(key, epoch, to, 0).await
     }
+}
+
+/// Whether `saved` is at most `slack` short of `wanted`. Each is an epoch and a fence.
+fn is_within(saved: (u64, Fence), slack: u64, wanted: (u64, Fence)) -> bool {
+    (saved.0, saved.1.length + slack) >= (wanted.0, wanted.1.length)
 }
 
 fn decode<R: Value>(row: &Row) -> Result<Viewed<R>, StoreError> {

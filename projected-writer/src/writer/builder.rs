@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fenced_writer::store::Catalog;
-use fenced_writer::{Error, FencedWriter, Value};
+use fenced_writer::{Error, FencedWriter, Retention, Value};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::{Handle, ProjectedWriter, Settings, Shared, Slot};
+use super::{Handle, KnownTerms, ProjectedWriter, Settings, Shared, Slot};
 use crate::Views;
 
 /// How many keys of one process's sweeps may hold a large page at once.
@@ -34,27 +34,30 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Builder<
             sweep_interval: Duration::from_secs(1),
             sweep_concurrency: 512,
             sweep_timeout: Duration::from_secs(10),
+            retention: None,
+            retention_interval: None,
         };
         Self { fenced, views, settings }
     }
 
     /// How long a committed batch waits for its views before it is answered
     /// [`Committed`](crate::Answer::Committed). The default, 1 s, outlasts a slow sync on a busy
-    /// disk, and is well within a usual client's timeout.
+    /// disk, and is well within a usual client's timeout. It is also how long one view can keep a
+    /// sweeper from the others.
     pub fn patience(mut self, patience: Duration) -> Self {
         self.settings.patience = patience;
         self
     }
 
     /// The pause between the sweeper's passes, and so about how long a view lags after a crash.
-    /// The default is 1 s. An idle pass costs two reads, and one for each view.
+    /// The default is 1 s. An idle pass costs two reads, and two for each view.
     pub fn sweep_interval(mut self, interval: Duration) -> Self {
         self.settings.sweep_interval = interval;
         self
     }
 
-    /// How many keys a sweeper works on at once. The default, 512, gives the store's batching
-    /// enough to gather.
+    /// How many keys a sweeper works on at once in each view. The default, 512, gives the store's
+    /// batching enough to gather.
     pub fn sweep_concurrency(mut self, keys: usize) -> Self {
         self.settings.sweep_concurrency = keys;
         self
@@ -71,6 +74,20 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Builder<
     /// with the same views, or a key that is not written again may never catch up.
     pub fn without_sweeper(mut self) -> Self {
         self.settings.sweeps = false;
+        self
+    }
+
+    /// Removes old entries in the background, and their rows from every row view that is not told
+    /// to [keep them](Views::keep_rows). By default nothing is removed.
+    pub fn retention(mut self, retention: Retention) -> Self {
+        self.settings.retention = Some(retention);
+        self
+    }
+
+    /// The pause between two passes of [retention](Self::retention), each of which visits every
+    /// key. The default is [`Retention::interval`].
+    pub fn retention_interval(mut self, interval: Duration) -> Self {
+        self.settings.retention_interval = Some(interval);
         self
     }
 
@@ -92,19 +109,23 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Builder<
                 is_sane(settings.sweep_timeout),
                 "`sweep_timeout` must be over zero and at most a year",
             ),
+            (
+                settings.retention_interval.is_none_or(is_sane),
+                "`retention_interval` must be over zero and at most a year",
+            ),
             (settings.sweep_concurrency > 0, "`sweep_concurrency` must not be zero"),
         ];
         if let Some((_, complaint)) = checks.into_iter().find(|(holds, _)| !holds) {
             return Err(Error::Invalid(complaint));
         }
         let shared = Arc::new(Shared {
+            unregistered: Some(fenced.hold_retention()).into(),
             fenced,
+            terms: KnownTerms::new(views.0.len()),
             slots: views.0.into_iter().map(Slot::new).collect(),
             settings,
-            terms: Default::default(),
             marks: Default::default(),
             survey: Default::default(),
-            registering: Default::default(),
             rebuild_found: Default::default(),
             listing: Default::default(),
             large_pages: Semaphore::new(LARGE_PAGES),

@@ -1,69 +1,28 @@
 //! Carries out a [`CatchUp`]'s steps, for writes, replays, `resume`, sweeps and rebuilds alike.
 
-use std::panic::AssertUnwindSafe;
-use std::time::Duration;
+use std::time::SystemTime;
 
 use fenced_writer::store::{Catalog, StoreError};
 use fenced_writer::{Entry, Error, Extent, Fence, Key, Value};
-use futures::FutureExt;
 use tokio::task::coop::consume_budget;
-use tokio::time::{Instant, timeout_at};
 
-use super::{Shared, Slot};
+use super::{Limit, Shared, Slot};
 use crate::Fault;
 use crate::decide::{Batch, CatchUp, FIRST_PAGE, Kind, Miss, Step, Stop};
-use crate::views::Place;
+use crate::views::{Place, Verdicts};
 
-/// How long calls may take.
-#[derive(Clone, Copy)]
-pub(super) struct Limit {
-    time: Duration,
-    /// If set, `time` runs from here for all calls together. Otherwise each call has it anew.
-    since: Option<Instant>,
-}
-
-impl Limit {
-    pub(super) fn in_all(time: Duration, since: Instant) -> Self {
-        Self { time, since: Some(since) }
-    }
-
-    pub(super) fn each(time: Duration) -> Self {
-        Self { time, since: None }
-    }
-
-    /// Bounds `call`, and turns its panic into a fault.
-    pub(super) async fn run<T>(self, call: impl Future<Output = T>) -> Result<T, Fault> {
-        let deadline = self.since.unwrap_or_else(Instant::now) + self.time;
-        match timeout_at(deadline, AssertUnwindSafe(call).catch_unwind()).await {
-            Ok(returned) => returned.map_err(|panic| Fault::panicked(&*panic)),
-            Err(_) => Err(Fault::TimedOut(self.time)),
-        }
-    }
-
-    /// As [`run`](Self::run), for a call to a view.
-    pub(super) async fn ask<T>(
-        self,
-        call: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, Fault> {
-        self.run(call).await?.map_err(Fault::of_view)
-    }
-
-    /// As [`run`](Self::run), for a call to the store's catalog.
-    pub(super) async fn catalog<T>(
-        self,
-        call: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, Fault> {
-        self.run(call).await?.map_err(Fault::Catalog)
-    }
-}
+/// Entries of one key, by ascending position.
+pub(super) type Entries<'a, I, O> = &'a [&'a Entry<I, O>];
 
 /// One catch-up of one key in one view.
 pub(super) struct Run<'a, I, O> {
     pub(super) core: CatchUp,
+    /// The time of the first entry that had to be fetched from the log.
+    pub(super) lacked_since: Option<SystemTime>,
     slot: &'a Slot<I, O>,
     at: Place<'a>,
-    /// The entries of the batch that was just answered, by ascending position.
-    batch: &'a [&'a Entry<I, O>],
+    /// The entries of the batch that was just answered.
+    batch: Entries<'a, I, O>,
     limit: Limit,
     /// The latest failure of a whole step.
     fault: Option<Fault>,
@@ -73,12 +32,25 @@ pub(super) struct Run<'a, I, O> {
 
 impl<'a, I: Value + Sync, O: Value + Sync> Run<'a, I, O> {
     pub(super) fn new(slot: &'a Slot<I, O>, at: Place<'a>, limit: Limit) -> Self {
-        let core = CatchUp::sweep(slot.kind, slot.skips_unretained);
-        Self { core, slot, at, batch: &[], limit, fault: None, row_faults: Vec::new() }
+        Self {
+            core: CatchUp::sweep(slot.kind, slot.skips_unretained),
+            lacked_since: None,
+            slot,
+            at,
+            batch: &[],
+            limit,
+            fault: None,
+            row_faults: Vec::new(),
+        }
     }
 
-    pub(super) fn after(mut self, batch: Batch, entries: &'a [&'a Entry<I, O>]) -> Self {
-        self.core = self.core.after(batch, self.slot.remembered(self.at));
+    pub(super) fn after(
+        mut self,
+        batch: Batch,
+        entries: Entries<'a, I, O>,
+        remembered: Option<Fence>,
+    ) -> Self {
+        self.core = self.core.after(batch, remembered);
         self.batch = entries;
         self
     }
@@ -88,23 +60,23 @@ impl<'a, I: Value + Sync, O: Value + Sync> Run<'a, I, O> {
         &mut self,
         shared: &Shared<St, S, I, O>,
     ) -> Result<(), Fault> {
-        let end = loop {
-            let step = match *self.core.step() {
-                Step::Done(end) => break end,
-                Step::WriteBatch { expected, from } => {
-                    let start = self.batch.partition_point(|entry| entry.position < from);
-                    self.write(expected, &self.batch[start..]).await
-                }
-                // Boxed to keep the future of the usual projection small.
-                _ => Box::pin(self.take_other_step(shared)).await,
-            };
-            if let Err(fault) = step {
-                self.core.missed(miss(&fault));
-                self.fault = Some(fault);
+        loop {
+            if let Some(end) = self.end() {
+                return end;
             }
-        };
+            // A store that answers at once must not keep writers from the thread.
+            consume_budget().await;
+            if let Err(fault) = self.take_step(shared).await {
+                self.missed(fault);
+            }
+        }
+    }
+
+    /// Once no step is left, remembers how far the view is and says how it ended.
+    pub(super) fn end(&self) -> Option<Result<(), Fault>> {
+        let Step::Done(end) = *self.core.step() else { return None };
         self.slot.remember(self.at, self.core.prefix());
-        end.map_err(|stop| match stop {
+        Some(end.map_err(|stop| match stop {
             Stop::Behind { entries } => Fault::Behind { entries },
             Stop::Unretained { first } => Fault::NotRetained { first },
             Stop::Diverged => Fault::Diverged,
@@ -112,7 +84,7 @@ impl<'a, I: Value + Sync, O: Value + Sync> Run<'a, I, O> {
                 let first_row = self.row_faults.first().map(|(_, fault)| fault.clone());
                 first_row.or(self.fault.clone()).unwrap_or(Fault::Failed(StoreError::Refused))
             }
-        })
+        }))
     }
 
     /// What kept the row at `position` out, as far as it is that row's own cause.
@@ -122,26 +94,47 @@ impl<'a, I: Value + Sync, O: Value + Sync> Run<'a, I, O> {
         found.ok().map(|index| &self.row_faults[index].1).or(whole_step)
     }
 
-    async fn take_other_step<St: Catalog, S: Value + Default>(
+    /// The fence to expect and the entries, if the next step is to write some of the batch's own.
+    pub(super) fn batch_to_write(&self) -> Option<(Fence, Entries<'a, I, O>)> {
+        let Step::WriteBatch { expected, from } = *self.core.step() else { return None };
+        let entries = &self.batch[self.batch.partition_point(|entry| entry.position < from)..];
+        (!entries.is_empty()).then_some((expected, entries))
+    }
+
+    /// Takes the view's answer to a write of `entries`, which are not none.
+    pub(super) fn wrote(&mut self, entries: Entries<'_, I, O>, answer: Result<Verdicts, Fault>) {
+        match (answer, self.slot.kind) {
+            (Err(fault), _) => self.missed(fault),
+            (Ok(_), Kind::Record) => self.core.moved_to(entries[entries.len() - 1].fence()),
+            (Ok(verdicts), Kind::Rows) => self.inserted(entries, verdicts),
+        }
+    }
+
+    async fn take_step<St: Catalog, S: Value + Default>(
         &mut self,
         shared: &Shared<St, S, I, O>,
     ) -> Result<(), Fault> {
-        // A store that answers at once must not keep writers from the thread.
-        consume_budget().await;
         let (view, at, limit) = (&self.slot.view, self.at, self.limit);
         match *self.core.step() {
             Step::ReadFence => self.core.read_fence(limit.ask(view.fence(at)).await?),
             Step::ReadLog { from, limit: count } => {
-                let is_large = limit.since.is_none() && count > FIRST_PAGE + 1;
+                let is_large = limit.is_for_each_call() && count > FIRST_PAGE + 1;
                 let _permit = if is_large { shared.large_pages.acquire().await.ok() } else { None };
                 let (log, page) = limit.run(shared.read_log(at.key, from, count)).await??;
                 self.core.read_log(log, page.first().map(Entry::fence), page.len() as u64);
                 if let Step::WritePage { expected, ref positions } = *self.core.step() {
                     let entries: Vec<_> =
                         page[(positions.start - from) as usize..].iter().collect();
-                    self.write(expected, &entries).await?;
+                    self.lacked_since.get_or_insert(entries[0].time);
+                    self.wrote(&entries, limit.ask(view.write(at, expected, &entries)).await);
                 }
             }
+            Step::WriteBatch { .. } => match self.batch_to_write() {
+                Some((expected, entries)) => {
+                    self.wrote(entries, limit.ask(view.write(at, expected, entries)).await);
+                }
+                None => self.core.inserted([].into_iter()),
+            },
             Step::Reset { expected, to } => {
                 limit.ask(view.reset(at, expected, to)).await?;
                 self.core.moved_to(to);
@@ -155,16 +148,12 @@ impl<'a, I: Value + Sync, O: Value + Sync> Run<'a, I, O> {
         Ok(())
     }
 
-    async fn write(&mut self, expected: Fence, entries: &[&Entry<I, O>]) -> Result<(), Fault> {
-        let Some(last) = entries.last() else {
-            self.core.inserted([].into_iter());
-            return Ok(());
-        };
-        let verdicts = self.limit.ask(self.slot.view.write(self.at, expected, entries)).await?;
-        if self.slot.kind == Kind::Record {
-            self.core.moved_to(last.fence());
-            return Ok(());
-        }
+    fn missed(&mut self, fault: Fault) {
+        self.core.missed(miss(&fault));
+        self.fault = Some(fault);
+    }
+
+    fn inserted(&mut self, entries: Entries<'_, I, O>, verdicts: Verdicts) {
         let (faults, batch) = (&mut self.row_faults, self.batch);
         let judge = |(entry, verdict): (&&Entry<I, O>, Result<(), StoreError>)| {
             let Err(error) = verdict else { return (entry.fence(), Ok(())) };
@@ -177,7 +166,6 @@ impl<'a, I: Value + Sync, O: Value + Sync> Run<'a, I, O> {
             (entry.fence(), Err(missed))
         };
         self.core.inserted(entries.iter().zip(verdicts).map(judge));
-        Ok(())
     }
 }
 

@@ -1,5 +1,7 @@
 //! Projecting while a caller waits.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::pin::Pin;
 use std::sync::Arc;
 
 use fenced_writer::store::{Catalog, StoreError};
@@ -8,10 +10,9 @@ use futures::future::join_all;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
-use super::drive::{Limit, Run};
-use super::{ProjectedWriter, Shared};
-use crate::decide::{Batch, Failure, Kind, Terms};
-use crate::views::Place;
+use super::drive::{Entries, Run};
+use super::{ProjectedWriter, Shared, Slot};
+use crate::decide::{Batch, Failure, Kind, shared_prefix};
 use crate::{Answer, Fault, ViewError};
 
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
@@ -20,8 +21,8 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
     /// Commits one key's batch, projects it, and answers each write in order. Most programs call
     /// [`Lanes::submit`] instead, which gathers the batches.
     ///
-    /// An error comes from the store, as for [`FencedWriter::write`]. No view can fail a committed input, or
-    /// delay it by more than the writer's [patience](crate::Builder::patience).
+    /// An error comes from the store, as for [`FencedWriter::write`]. No view can fail a committed
+    /// input, or delay it by more than the writer's [patience](crate::Builder::patience).
     ///
     /// # Cancel safety
     ///
@@ -37,15 +38,14 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
     ) -> Vec<Result<Answer<Receipt<I, O>>, Error>> {
         let shared = self.running();
         // No entry is made before the store lists the views, or retention could take it unseen.
-        let terms = match shared.known_terms() {
-            Some(terms) => terms,
-            None => match Box::pin(shared.first_terms()).await {
-                Ok(terms) => terms,
-                Err(fault) => return writes.iter().map(|_| Err(unlisted(&fault))).collect(),
-            },
-        };
+        // Boxed to keep the future of the usual batch small.
+        if !shared.terms.are_known()
+            && let Err(fault) = Box::pin(shared.register()).await
+        {
+            return writes.iter().map(|_| Err(unlisted(&fault))).collect();
+        }
         let written = shared.fenced.write(key.clone(), writes).await;
-        let lags = shared.project(&key, &written, &terms).await;
+        let lags = shared.project(&key, &written).await;
         let answer = |receipt: Receipt<I, O>| {
             let lag = lags.binary_search_by_key(&receipt.position, |(position, _)| *position);
             Answer::new(receipt, lag.ok().map(|index| lags[index].1.clone()))
@@ -64,7 +64,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
     pub async fn delete(&self, key: impl Into<Key>) -> Result<Answer<bool>, Error> {
         let (shared, key) = (self.running(), key.into());
         let existed = shared.fenced.delete(&key).await?;
-        let limit = Limit::in_all(shared.settings.patience, Instant::now());
+        let limit = shared.patience(Instant::now());
         Ok(Answer::new(existed, shared.resume(&key, limit).await.err()))
     }
 }
@@ -72,62 +72,94 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
 /// The positions that are not confirmed, ascending, each with its cause.
 type Lags = Vec<(u64, ViewError)>;
 
+/// The prefix of the log that a view is known to hold, and what it lacks of a batch.
+type Reached = (Option<Fence>, Lags);
+
 /// One batch on its way into the views.
 struct Projection<'a, I, O> {
     key: &'a Key,
     batch: Batch,
     /// The entry of every receipt, by ascending position.
-    entries: &'a [&'a Entry<I, O>],
-    terms: &'a Terms,
+    entries: Entries<'a, I, O>,
     began: Instant,
 }
 
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<St, S, I, O> {
-    async fn project(&self, key: &Key, written: &Written<I, O>, terms: &Terms) -> Lags {
+    async fn project(&self, key: &Key, written: &Written<I, O>) -> Lags {
         let receipts = written.answers.iter().flatten();
-        let mut entries: SmallVec<[_; 4]> = receipts.map(|receipt| &receipt.entry).collect();
+        let mut entries: SmallVec<[_; 2]> = receipts.map(|receipt| &receipt.entry).collect();
         entries.sort_unstable_by_key(|entry| entry.position);
         entries.dedup_by_key(|entry| entry.position);
-        let Some(last) = entries.last().filter(|_| !self.slots.is_empty()) else {
-            return Lags::new();
-        };
+        let Some(last) = entries.last() else { return Lags::new() };
         let after = written.after.map_or(last.fence(), |log| log.fence);
         let batch = Batch { before: written.before.map(|log| log.fence), after };
 
-        let began = Instant::now();
-        let projection = Projection { key, batch, entries: &entries, terms, began };
-        let (mark, lags) = if self.slots.len() == 1 {
-            let (prefix, lags) = self.project_into(0, &projection).await;
-            (terms.mark([prefix].into_iter()), lags)
-        } else {
-            let views = (0..self.slots.len()).map(|index| self.project_into(index, &projection));
-            let ends = join_all(views).await;
-            let mark = terms.mark(ends.iter().map(|(prefix, _)| *prefix));
-            let mut lags: Lags = ends.into_iter().flat_map(|(_, lags)| lags).collect();
-            lags.sort_by_key(|(position, _)| *position);
-            lags.dedup_by_key(|(position, _)| *position);
-            (mark, lags)
+        let projection = &Projection { key, batch, entries: &entries, began: Instant::now() };
+        let edition = self.terms.edition();
+        let (prefix, lags) = match self.slots.len() {
+            1 => self.project_into(0, projection).await,
+            views => {
+                merge(join_all((0..views).map(|view| self.project_into(view, projection))).await)
+            }
         };
-        self.marks.note(terms, key, mark);
+        self.marks.note(edition, key, prefix);
         lags
     }
 
-    /// Returns the prefix of the log that the view is known to hold, and what it lacks.
-    async fn project_into(
-        &self,
-        index: usize,
-        projection: &Projection<'_, I, O>,
-    ) -> (Option<Fence>, Lags) {
-        let Projection { key, batch, entries, terms, began } = *projection;
-        let slot = &self.slots[index];
-        if let Some(fault) = slot.if_troubled(|troubles| troubles.bars_write(key, began)).flatten()
-        {
-            return (None, all_lag(entries, &slot.backing_off(key, fault)));
+    /// With many keys a batch's time goes on cache misses, so little is kept while the usual
+    /// projection's one write is under way: its [`Run`] is made again for the answer.
+    async fn project_into(&self, view: usize, projection: &Projection<'_, I, O>) -> Reached {
+        let slot = &self.slots[view];
+        if let Some(lags) = projection.barred_from(slot) {
+            return (None, lags);
         }
-        let at = Place { key, epoch: terms.epochs[index] };
-        let mut run = Run::new(slot, at, self.patience(began)).after(batch, entries);
-        let end = run.drive(self).await;
+        let at = self.place(view, projection.key);
+        let remembered = slot.remembered(at);
+        let limit = || self.patience(projection.began);
+        let start =
+            || Run::new(slot, at, limit()).after(projection.batch, projection.entries, remembered);
+        let first_write = start().batch_to_write();
+        let run = match first_write {
+            Some((expected, entries)) => {
+                let answer = limit().ask(slot.view.write(at, expected, entries)).await;
+                let mut run = start();
+                run.wrote(entries, answer);
+                self.end_or_go_on(run, slot, projection)
+            }
+            None => self.end_or_go_on(start(), slot, projection),
+        };
+        match run {
+            Break(reached) => reached,
+            Continue(rest) => rest.await,
+        }
+    }
 
+    fn end_or_go_on<'a>(
+        &'a self,
+        mut run: Run<'a, I, O>,
+        slot: &'a Slot<I, O>,
+        projection: &'a Projection<'a, I, O>,
+    ) -> ControlFlow<Reached, Pin<Box<impl Future<Output = Reached>>>> {
+        match run.end() {
+            Some(end) => Break(projection.ended(slot, &run, end)),
+            None => Continue(Box::pin(async move {
+                let end = run.drive(self).await;
+                projection.ended(slot, &run, end)
+            })),
+        }
+    }
+}
+
+impl<I: Value + Sync, O: Value + Sync> Projection<'_, I, O> {
+    /// Every position, if the view is backing off.
+    fn barred_from(&self, slot: &Slot<I, O>) -> Option<Lags> {
+        let fault = slot.if_troubled(|troubles| troubles.bars_write(self.key, self.began))??;
+        Some(all_lag(self.entries, &slot.backing_off(self.key, fault)))
+    }
+
+    /// Finds each unconfirmed entry's cause, and tells the view's troubles of the end.
+    fn ended(&self, slot: &Slot<I, O>, run: &Run<'_, I, O>, end: Result<(), Fault>) -> Reached {
+        let Self { key, entries, began, .. } = *self;
         let lag = |entry: &&Entry<I, O>| {
             let cause = run.row_fault(entry.position).or(end.as_ref().err());
             let cause = cause.expect("only a failure leaves an entry out");
@@ -152,10 +184,15 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         }
         (run.core.prefix(), lags)
     }
+}
 
-    fn patience(&self, since: Instant) -> Limit {
-        Limit::in_all(self.settings.patience, since)
-    }
+/// What all the views hold, and each position that one lacks, with the first such view's cause.
+fn merge(views: Vec<Reached>) -> Reached {
+    let prefix = shared_prefix(views.iter().map(|(prefix, _)| *prefix));
+    let mut lags: Lags = views.into_iter().flat_map(|(_, lags)| lags).collect();
+    lags.sort_by_key(|(position, _)| *position);
+    lags.dedup_by_key(|(position, _)| *position);
+    (prefix, lags)
 }
 
 fn unlisted(fault: &Fault) -> Error {
@@ -165,6 +202,6 @@ fn unlisted(fault: &Fault) -> Error {
     }
 }
 
-fn all_lag<I, O>(entries: &[&Entry<I, O>], cause: &ViewError) -> Lags {
+fn all_lag<I, O>(entries: Entries<'_, I, O>, cause: &ViewError) -> Lags {
     entries.iter().map(|entry| (entry.position, cause.clone())).collect()
 }

@@ -2,15 +2,20 @@
 
 mod builder;
 mod drive;
+mod limit;
 mod live;
 mod marks;
 mod rebuild;
 mod registry;
+mod retention;
 mod service;
+mod share;
 mod slot;
 mod status;
 mod sweep;
 mod sweeper;
+mod terms;
+mod visit;
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,22 +23,26 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fenced_writer::store::Catalog;
-use fenced_writer::{FencedWriter, Lanes, Receipt, Retention, Value, WriteLayer};
-use futures::future::join;
-use parking_lot::{Mutex, RwLock};
+use fenced_writer::{FencedWriter, Key, Lanes, Receipt, Retention, Value, WriteLayer};
+use futures::future::join3;
+use parking_lot::Mutex;
 use tokio::runtime;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
+use tower::service_fn;
 
 pub use self::builder::Builder;
+use self::limit::Limit;
 use self::marks::Marks;
 pub use self::rebuild::Progress;
 use self::slot::Slot;
 use self::status::Survey;
 pub use self::status::SweepStatus;
 pub use self::sweeper::Sweeper;
-use crate::decide::Terms;
+use self::terms::KnownTerms;
+use crate::views::Place;
 use crate::{Answer, ViewError, Views};
 
 /// Commits each batch through a [`FencedWriter`], then brings the key's views up to date.
@@ -47,6 +56,8 @@ use crate::{Answer, ViewError, Views};
 pub struct ProjectedWriter<St, S, I, O>(Arc<Handle<St, S, I, O>>);
 
 /// Apart from [`Shared`], so that the background task does not keep itself alive.
+// Aligned to keep it off the line of its reference count, which every batch changes.
+#[repr(align(128))]
 struct Handle<St, S, I, O> {
     shared: Arc<Shared<St, S, I, O>>,
     started: AtomicBool,
@@ -58,12 +69,12 @@ struct Shared<St, S, I, O> {
     fenced: FencedWriter<St, S, I, O>,
     slots: Vec<Slot<I, O>>,
     settings: Settings,
-    /// `None` until the store's registry has been read.
-    terms: RwLock<Option<Arc<Terms>>>,
+    terms: KnownTerms,
     marks: Marks,
     survey: Mutex<Survey>,
-    /// Each of these lets one task of this process at a time do a job. Safety needs none of them.
-    registering: tokio::sync::Mutex<()>,
+    /// Keeps retention from the entries until the store lists the views. One task at a time tries.
+    unregistered: tokio::sync::Mutex<Option<watch::Receiver<()>>>,
+    /// Lets one pass of this process at a time list keys, which only saves work.
     listing: tokio::sync::Mutex<()>,
     /// Told when a pass finds a view listed as emptying.
     rebuild_found: Notify,
@@ -78,6 +89,8 @@ struct Settings {
     sweep_interval: Duration,
     sweep_concurrency: usize,
     sweep_timeout: Duration,
+    retention: Option<Retention>,
+    retention_interval: Option<Duration>,
 }
 
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
@@ -98,7 +111,16 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
 
     /// Puts a default [`WriteLayer`] in front, which batches the concurrent writes of each key.
     pub fn into_lanes(self) -> Lanes<I, Answer<Receipt<I, O>>> {
-        WriteLayer::default().layer(self)
+        self.into_lanes_with(&WriteLayer::default())
+    }
+
+    /// As [`into_lanes`](Self::into_lanes), with the lanes' settings.
+    pub fn into_lanes_with<R: Ord + Send + 'static>(
+        self,
+        layer: &WriteLayer<I, R>,
+    ) -> Lanes<I, Answer<Receipt<I, O>>> {
+        // Unlike the writer's own service this needs no box, so a batch lives within its task.
+        layer.layer(service_fn(move |batch| self.clone().answer(batch)))
     }
 
     /// A sweeper for this writer's views, to run beside or instead of its own.
@@ -107,32 +129,14 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
     }
 
     /// Returns once the store lists this writer's views, so that retention keeps what they lack.
-    /// Writes and the sweeper see to this themselves; call it before you first prune.
+    /// The writer sees to this itself, and its fenced writer prunes nothing until then. Call it
+    /// before some other writer or process first prunes.
     ///
     /// # Errors
     ///
     /// The store's failure.
     pub async fn register(&self) -> Result<(), ViewError> {
-        self.running().first_terms().await?;
-        Ok(())
-    }
-
-    /// As [`FencedWriter::prune_until`], but only once the views are [listed](Self::register).
-    pub fn prune_until(
-        &self,
-        retention: Retention,
-        stop: CancellationToken,
-    ) -> impl Future<Output = ()> + Send + use<St, S, I, O> {
-        let shared = self.0.shared.clone();
-        async move {
-            let prune = async {
-                while shared.first_terms().await.is_err() {
-                    tokio::time::sleep(shared.settings.sweep_interval).await;
-                }
-                shared.fenced.prune_until(retention, stop.clone()).await;
-            };
-            stop.run_until_cancelled(prune).await;
-        }
+        Ok(self.running().register().await?)
     }
 
     /// Ends the background task, for every clone, and then tells the store which keys are settled,
@@ -176,10 +180,29 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
             if self.settings.sweeps {
                 self.keep_sweeping().await;
             } else {
-                self.keep_terms_fresh().await;
+                self.keep_checking_views().await;
             }
         };
-        stop.run_until_cancelled(join(look_after_views, self.keep_flushing_marks())).await;
+        let work = join3(look_after_views, self.keep_flushing_marks(), self.keep_retaining());
+        stop.run_until_cancelled(work).await;
+    }
+
+    /// The limit on what a write waits for.
+    fn patience(&self, since: Instant) -> Limit {
+        Limit::in_all(self.settings.patience, since)
+    }
+
+    /// The limit on a call that no write waits for.
+    fn unhurried(&self) -> Limit {
+        Limit::each(self.settings.sweep_timeout)
+    }
+
+    fn place<'a>(&self, view: usize, key: &'a Key) -> Place<'a> {
+        Place { key, epoch: self.terms.epoch(view) }
+    }
+
+    fn view_named(&self, name: &str) -> Option<usize> {
+        self.slots.iter().position(|slot| *slot.name == *name)
     }
 }
 

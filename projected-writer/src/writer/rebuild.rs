@@ -1,18 +1,13 @@
-//! Emptying a view so that the sweeper refills it, trimming one, and retiring one.
-
-use std::future::ready;
+//! Emptying a view so that the sweeper refills it, and retiring one.
 
 use fenced_writer::store::Catalog;
-use fenced_writer::{Error, Fence, Key, Value};
+use fenced_writer::{Fence, Key, Value};
+use futures::TryStreamExt;
 use futures::future::join_all;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
 
-use super::drive::Limit;
-use super::sweep::KEYS_A_PAGE;
-use super::{ProjectedWriter, Shared, Slot};
-use crate::decide::{Kind, Roster};
-use crate::views::Place;
+use super::sweep::{KEYS_A_PAGE, Purpose};
+use super::{Limit, ProjectedWriter, Shared, Slot};
+use crate::decide::Roster;
 use crate::{Fault, ViewError};
 
 /// Clearing a view may take as long as this many other calls.
@@ -51,8 +46,9 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
         mut progress: impl FnMut(Progress),
     ) -> Result<(), ViewError> {
         let shared = self.running();
-        let unknown = || ViewError::new(Some(&view.into()), None, Fault::Invalid("no such view"));
-        let slot = shared.slot(view).ok_or_else(unknown)?;
+        let index =
+            shared.view_named(view).ok_or_else(|| ViewError::invalid(view, "no such view"))?;
+        let slot = &shared.slots[index];
         {
             let _emptying = slot.emptying.lock().await;
             let ask = |roster: &mut Roster| {
@@ -71,35 +67,11 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
             so_far = Progress { done: so_far.done + 1, total: so_far.total.max(so_far.done + 1) };
             progress(so_far);
         };
-        shared.sweep_once(visited).await?;
+        shared.sweep_once(Purpose::View(index), visited).await?;
         if so_far.done < so_far.total {
             progress(Progress { done: so_far.total, ..so_far });
         }
         failure.map_or(Ok(()), Err)
-    }
-
-    /// Removes the named row view's rows below each log's first retained position. Retention
-    /// leaves views alone, so call this after [pruning](fenced_writer::FencedWriter::prune) if the
-    /// rows should go with their entries. It is safe beside writers and sweepers.
-    ///
-    /// # Errors
-    ///
-    /// [`Fault::Invalid`] unless it is one of this writer's row views, or the first failure.
-    pub async fn trim(&self, view: &str) -> Result<(), ViewError> {
-        let shared = self.running();
-        let is_it = |slot: &Slot<I, O>| *slot.name == *view && slot.kind == Kind::Rows;
-        let Some(index) = shared.slots.iter().position(is_it) else {
-            let fault = Fault::Invalid("no such row view");
-            return Err(ViewError::new(Some(&view.into()), None, fault));
-        };
-        let (slot, limit) = (&shared.slots[index], Limit::each(shared.settings.sweep_timeout));
-        let epoch = shared.refresh_terms(limit).await?.terms.epochs[index];
-        let trim_key = |(key, floor): (Key, Fence)| async move {
-            let reset = slot.view.reset(Place { key: &key, epoch }, floor, floor);
-            limit.ask(reset).await.map_err(|fault| slot.error(Some(&key), fault))
-        };
-        let keys = shared.pruned_keys().map_err(ViewError::from);
-        keys.try_for_each_concurrent(shared.settings.sweep_concurrency, trim_key).await
     }
 
     /// Takes a view off the store's list, so that keys settle and retention goes on without it.
@@ -112,8 +84,8 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
     /// [`Fault::Invalid`] if this writer has the view, or the store's failure.
     pub async fn retire(&self, view: &str) -> Result<(), ViewError> {
         let shared = self.running();
-        if let Some(slot) = shared.slot(view) {
-            return Err(slot.error(None, Fault::Invalid("retire it from a writer that lacks it")));
+        if shared.view_named(view).is_some() {
+            return Err(ViewError::invalid(view, "retire it from a writer that lacks it"));
         }
         Ok(shared.amend_roster(|roster| roster.retire(view)).await?)
     }
@@ -122,7 +94,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<St, S, I, O> {
     /// Empties each view whose rebuild was cut short, and returns the failures.
     pub(super) async fn carry_on_rebuilds(&self) -> Vec<ViewError> {
-        let roster = match self.read_roster().await {
+        let roster = match self.refresh_terms().await {
             Ok(roster) => roster,
             Err(fault) => return vec![fault.into()],
         };
@@ -145,12 +117,12 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
             return Err(refusal);
         }
         // Another process may have done it during the search.
-        if !self.read_roster().await?.is_emptying(&slot.name) {
+        if !self.refresh_terms().await?.is_emptying(&slot.name) {
             return Ok(());
         }
         let timeout = self.settings.sweep_timeout;
         Limit::each(timeout * CLEAR_FACTOR).ask(slot.view.clear()).await.map_err(of_view)?;
-        let stamp = self.stamp(slot, Limit::each(timeout)).await.map_err(of_view)?;
+        let stamp = self.stamp(slot).await.map_err(of_view)?;
         Ok(self.amend_roster(|roster| roster.emptied(&slot.name, Some(stamp))).await?)
     }
 
@@ -165,37 +137,16 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         Ok(self.pruned_keys().try_next().await?.map(refusal))
     }
 
-    /// Each key that retention has removed entries of, with its floor.
-    fn pruned_keys(&self) -> BoxStream<'_, Result<(Key, Fence), Fault>> {
-        let pages = stream::try_unfold(None, move |after: Option<Key>| async move {
-            tokio::task::yield_now().await;
-            let keys = self.fenced.keys(after.as_ref(), KEYS_A_PAGE).await?;
-            let last = keys.last().cloned();
-            Ok::<_, Error>(last.map(|last| (stream::iter(keys).map(Ok), Some(last))))
-        });
-        let floor = move |key: Key| async move {
-            let log = self.fenced.extent(&key).await?;
-            Ok::<_, Error>((log.origin < log.floor.length).then_some((key, log.floor)))
-        };
-        let floors =
-            pages.try_flatten().map_ok(floor).try_buffered(self.settings.sweep_concurrency);
-        floors.try_filter_map(|found| ready(Ok(found))).map_err(Fault::Log).boxed()
-    }
-
     async fn count_pending(&self) -> Result<u64, Fault> {
         let (mut after, mut count) = (None, 0);
         loop {
             let page = self.fenced.store().pending(after.as_ref(), KEYS_A_PAGE);
-            let mut page = Limit::each(self.settings.sweep_timeout).catalog(page).await?;
+            let mut page = self.unhurried().catalog(page).await?;
             count += page.len() as u64;
             if page.len() < KEYS_A_PAGE {
                 return Ok(count);
             }
             after = page.pop().map(|last| last.key);
         }
-    }
-
-    fn slot(&self, name: &str) -> Option<&Slot<I, O>> {
-        self.slots.iter().find(|slot| *slot.name == *name)
     }
 }

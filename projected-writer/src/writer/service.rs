@@ -11,6 +11,17 @@ use tower::Service;
 use super::ProjectedWriter;
 use crate::Answer;
 
+impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
+    ProjectedWriter<St, S, I, O>
+{
+    pub(super) async fn answer(
+        self,
+        batch: Batch<Key, Write<I>>,
+    ) -> Result<Vec<Result<Answer<Receipt<I, O>>, Error>>, Infallible> {
+        Ok(self.write(batch.key, batch.inputs).await)
+    }
+}
+
 /// One key's batch, from a `PerKeyLayer`.
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
     Service<Batch<Key, Write<I>>> for ProjectedWriter<St, S, I, O>
@@ -24,8 +35,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
     }
 
     fn call(&mut self, batch: Batch<Key, Write<I>>) -> Self::Future {
-        let writer = self.clone();
-        Box::pin(async move { Ok(writer.write(batch.key, batch.inputs).await) })
+        Box::pin(self.clone().answer(batch))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use fenced_writer::{Fence, Key};
 use parking_lot::Mutex;
@@ -22,8 +22,8 @@ pub(super) struct Slot<I, O> {
     troubles: Mutex<Troubles>,
     /// Spares a healthy view's writes the lock.
     troubled: AtomicBool,
-    /// How many requests for its stamp have failed in a row.
-    pub(super) failed_probes: AtomicU32,
+    /// Why the latest request for its stamp failed, if it did.
+    pub(super) outage: Mutex<Option<Fault>>,
     /// Held by the task of this process that is emptying the view.
     pub(super) emptying: tokio::sync::Mutex<()>,
 }
@@ -36,7 +36,7 @@ impl<I, O> Slot<I, O> {
             fences,
             troubles: Default::default(),
             troubled: false.into(),
-            failed_probes: 0.into(),
+            outage: Default::default(),
             emptying: Default::default(),
         }
     }

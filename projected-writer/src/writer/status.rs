@@ -1,6 +1,9 @@
 //! What the sweepers of one process have found.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
 
 use super::Shared;
 use crate::ViewError;
@@ -21,32 +24,74 @@ pub struct SweepStatus {
     pub missing_views: Vec<String>,
 }
 
-/// A count of pending keys.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
-    pub(super) keys: u64,
-    pub(super) oldest: Option<SystemTime>,
+#[derive(Default)]
+pub(super) struct Survey {
+    /// What the latest pass found, or those under way once they have found more.
+    found: Found,
+    /// The latest pass's failures that concern no single key.
+    pub(super) failures: Vec<ViewError>,
+    /// How many passes have begun, and the number of the latest whose visits have all ended.
+    begun: u64,
+    ended: u64,
 }
 
-impl Tally {
-    pub(super) fn saw(&mut self, time: Option<SystemTime>) {
-        self.oldest = self.oldest.into_iter().chain(time).min();
+#[derive(Clone, Copy, Default)]
+struct Found {
+    keys: u64,
+    oldest: Option<SystemTime>,
+}
+
+impl Found {
+    fn saw(&mut self, time: SystemTime) {
+        self.oldest = Some(self.oldest.map_or(time, |oldest| oldest.min(time)));
     }
 }
 
-#[derive(Default)]
-pub(super) struct Survey {
-    /// What the latest pass counted, or the one under way once that has counted more.
-    pub(super) tally: Tally,
-    /// The latest pass's failures that concern no single key.
-    pub(super) failures: Vec<ViewError>,
+/// What one pass has found so far. Dropping it ends the pass.
+pub(super) struct Tally<'a> {
+    survey: &'a Mutex<Survey>,
+    number: u64,
+    found: Mutex<Found>,
+    is_whole: AtomicBool,
+}
+
+impl<'a> Tally<'a> {
+    pub(super) fn new(survey: &'a Mutex<Survey>) -> Self {
+        let begun = &mut survey.lock().begun;
+        *begun += 1;
+        Self { survey, number: *begun, found: Mutex::default(), is_whole: false.into() }
+    }
+
+    pub(super) fn listed(&self, keys: usize, are_the_last: bool) {
+        let (mut found, mut survey) = (self.found.lock(), self.survey.lock());
+        found.keys += keys as u64;
+        if are_the_last || found.keys > survey.found.keys {
+            survey.found.keys = found.keys;
+        }
+        self.is_whole.store(are_the_last, Ordering::Relaxed);
+    }
+
+    /// A view lacked an entry of this time.
+    pub(super) fn saw(&self, time: SystemTime) {
+        self.found.lock().saw(time);
+        self.survey.lock().found.saw(time);
+    }
+}
+
+impl Drop for Tally<'_> {
+    fn drop(&mut self) {
+        let mut survey = self.survey.lock();
+        if *self.is_whole.get_mut() && self.number > survey.ended {
+            (survey.found.oldest, survey.ended) = (self.found.get_mut().oldest, self.number);
+        }
+    }
 }
 
 impl<St, S, I, O> Shared<St, S, I, O> {
     pub(super) fn status(&self) -> SweepStatus {
-        let (tally, mut failures) = {
+        let (found, mut failures) = {
             let survey = self.survey.lock();
-            (survey.tally, survey.failures.clone())
+            (survey.found, survey.failures.clone())
         };
         for slot in &self.slots {
             slot.if_troubled(|troubles| {
@@ -55,14 +100,12 @@ impl<St, S, I, O> Shared<St, S, I, O> {
             });
         }
         let age = |time| self.fenced.now().duration_since(time).unwrap_or_default();
+        let terms = self.terms.current();
         SweepStatus {
-            pending: tally.keys,
-            oldest: tally.oldest.map(age),
+            pending: found.keys,
+            oldest: found.oldest.map(age),
             failures,
-            missing_views: self
-                .known_terms()
-                .map(|terms| terms.missing.clone())
-                .unwrap_or_default(),
+            missing_views: terms.map(|(_, terms)| terms.missing.clone()).unwrap_or_default(),
         }
     }
 }

@@ -1,68 +1,76 @@
-//! Paging through the pending keys, and visiting each.
+//! Paging through the pending keys, and having each visited.
 
-use std::collections::BTreeSet;
 use std::ops::Bound;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use fenced_writer::limits::MAX_KEY_BYTES;
 use fenced_writer::store::{Catalog, Pending};
-use fenced_writer::{Fence, Key, Value};
-use futures::future::{join, join_all};
+use fenced_writer::{Key, Value};
+use futures::future::join3;
 use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt, stream};
-use parking_lot::Mutex;
+use futures::{StreamExt, stream};
+use smallvec::SmallVec;
 use tokio::sync::MutexGuard;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::drive::{Limit, Run};
+use super::Shared;
+use super::share::{Seat, Share};
 use super::status::Tally;
-use super::{Shared, Slot};
-use crate::decide::{Failure, Terms};
-use crate::views::Place;
+use super::visit::Visit;
 use crate::{Fault, ViewError};
 
 pub(super) const KEYS_A_PAGE: usize = 2048;
 
+/// Why a pass is made.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// The next pass will see to whatever is backing off or slow.
+    Routine,
+    /// A caller waits for every view.
+    AllViews,
+    /// A caller waits for this view.
+    View(usize),
+}
+
 /// What holds for one pass.
-struct Pass {
-    terms: Arc<Terms>,
+struct Pass<'a> {
+    purpose: Purpose,
+    /// Whether this process may advance markers.
+    settles: bool,
     /// For each view, why it is left alone, if it is.
-    outages: Vec<Option<Fault>>,
-    /// The failures that concern no single key.
-    failures: Vec<ViewError>,
-    limit: Limit,
-    heeds_backoff: bool,
+    outages: Vec<Option<ViewError>>,
+    tally: Tally<'a>,
 }
 
 /// How far a pass has listed.
 struct Listing<'a> {
-    pass: Arc<Pass>,
+    pass: Arc<Pass<'a>>,
     after: Option<Key>,
-    tally: Tally,
     _turn: MutexGuard<'a, ()>,
 }
 
 /// A key to visit, or the failure that ended its pass.
-type Listed = Result<(Arc<Pass>, Key), ViewError>;
+type Listed<'a> = Result<(Arc<Pass<'a>>, Pending), ViewError>;
+
+/// One for each view that a key is to be visited in.
+type Seats<'a> = SmallVec<[Option<Seat<'a>>; 2]>;
 
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<St, S, I, O> {
     /// A pass does not wait for the visits of the one before, so a slow key holds up no other.
     pub(super) async fn keep_sweeping(&self) {
+        // A new view's first stamp makes every key pending, which would waste a pass under way.
+        let _ = timeout(self.settings.patience, self.check_views()).await;
         let pause =
             || stream::once(sleep(self.settings.sweep_interval)).filter_map(|()| async { None });
-        let begun = stream::repeat(()).then(|()| self.begin_pass(true));
-        let passes = begun.flat_map(|begun| self.list(begun).chain(pause()));
-        let visiting = &Mutex::new(BTreeSet::new());
-        let visit = |listed: Listed| async move {
-            match listed {
-                Ok((pass, key)) if visiting.lock().insert(key.clone()) => {
-                    self.visit(&pass, &key).await;
-                    visiting.lock().remove(&key);
+        let begun = stream::repeat(()).then(|()| self.begin_pass(Purpose::Routine));
+        let passes = begun.flat_map(|begun| self.list(begun.map(|begun| begun.0)).chain(pause()));
+        let shares = self.shares();
+        let mut visits = self.visit_listed(passes.boxed(), &shares);
+        let sweeps = async {
+            while let Some(visited) = visits.next().await {
+                if let Err(error) = visited {
+                    tracing::warn!(%error, "a sweep ended early");
                 }
-                Ok(_) => {}
-                Err(error) => tracing::warn!(%error, "a sweep ended early"),
             }
         };
         // Beside the passes, since clearing one view may take minutes.
@@ -74,25 +82,20 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
                 }
             }
         };
-        // Boxed, or the compiler cannot prove the closures' futures `Send`.
-        let sweeps = passes.for_each_concurrent(self.settings.sweep_concurrency, visit).boxed();
-        join(sweeps, rebuilds).await;
+        join3(self.keep_checking_views(), sweeps, rebuilds).await;
     }
 
     /// Visits every pending key, and tells `visited` of each key's failures. Returns the failures
     /// of whole views.
     pub(super) async fn sweep_once(
         &self,
+        purpose: Purpose,
         mut visited: impl FnMut(Vec<ViewError>),
     ) -> Result<Vec<ViewError>, ViewError> {
-        let listing = self.begin_pass(false).await?;
-        let (pass, failures) = (&*listing.pass.clone(), listing.pass.failures.clone());
-        let visit = |listed: Listed| async move {
-            let (_, key) = listed?;
-            Ok::<_, ViewError>(self.visit(pass, &key).await)
-        };
-        let visits = self.list(Ok(listing)).map(visit);
-        let mut visits = pin!(visits.buffer_unordered(self.settings.sweep_concurrency));
+        self.check_views().await?;
+        let (listing, failures) = self.begin_pass(purpose).await?;
+        let shares = self.shares();
+        let mut visits = self.visit_listed(self.list(Ok(listing)), &shares);
         while let Some(failures) = visits.next().await {
             visited(failures?);
         }
@@ -100,22 +103,29 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         Ok(failures)
     }
 
-    pub(super) async fn resume(&self, key: &Key, limit: Limit) -> Result<(), ViewError> {
-        if key.len() > MAX_KEY_BYTES {
-            return Err(Fault::Invalid("the key is longer than any that can be written").into());
+    /// Returns the failures of whole views too.
+    async fn begin_pass(&self, purpose: Purpose) -> Result<(Listing<'_>, Vec<ViewError>), Fault> {
+        let turn = self.listing.lock().await;
+        let roster = self.refresh_terms().await?;
+        let emptying = self.slots.iter().filter(|slot| roster.is_emptying(&slot.name));
+        let mut failures: Vec<_> = emptying.map(|slot| slot.error(None, Fault::Emptying)).collect();
+        if !failures.is_empty() {
+            self.rebuild_found.notify_one();
         }
-        let terms = limit.run(self.first_terms()).await??;
-        let pass = Pass {
-            terms,
-            outages: vec![None; self.slots.len()],
-            failures: Vec::new(),
-            limit,
-            heeds_backoff: false,
-        };
-        self.visit(&pass, key).await.into_iter().next().map_or(Ok(()), Err)
+        let outages =
+            self.slots.iter().map(|slot| Some(slot.error(None, slot.outage.lock().clone()?)));
+        let outages: Vec<_> = outages.collect();
+        failures.extend(outages.iter().flatten().cloned());
+        let before = std::mem::replace(&mut self.survey.lock().failures, failures.clone());
+        for error in failures.iter().filter(|_| before.is_empty()) {
+            tracing::warn!(%error, "a view is failing");
+        }
+        let settles = roster.terms(&self.names()).settles;
+        let pass = Arc::new(Pass { purpose, settles, outages, tally: Tally::new(&self.survey) });
+        Ok((Listing { pass, after: None, _turn: turn }, failures))
     }
 
-    fn list<'a>(&'a self, begun: Result<Listing<'a>, Fault>) -> BoxStream<'a, Listed> {
+    fn list<'a>(&'a self, begun: Result<Listing<'a>, Fault>) -> BoxStream<'a, Listed<'a>> {
         let pages = stream::unfold(Some(begun), move |listing| async move {
             let listed = match listing? {
                 Ok(listing) => self.list_page(listing).await,
@@ -133,41 +143,19 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         pages.flat_map(stream::iter).boxed()
     }
 
-    async fn begin_pass(&self, heeds_backoff: bool) -> Result<Listing<'_>, Fault> {
-        let turn = self.listing.lock().await;
-        let limit = Limit::each(self.settings.sweep_timeout);
-        let refreshed = self.refresh_terms(limit).await?;
-        let emptying = self.slots.iter().filter(|slot| refreshed.roster.is_emptying(&slot.name));
-        let mut failures: Vec<_> = emptying.map(|slot| slot.error(None, Fault::Emptying)).collect();
-        if !failures.is_empty() {
-            self.rebuild_found.notify_one();
-        }
-        let outage =
-            |(slot, fault): (&Slot<I, O>, &Option<Fault>)| Some(slot.error(None, fault.clone()?));
-        failures.extend(self.slots.iter().zip(&refreshed.outages).filter_map(outage));
-        let before = std::mem::replace(&mut self.survey.lock().failures, failures.clone());
-        for error in failures.iter().filter(|_| before.is_empty()) {
-            tracing::warn!(%error, "a view is failing");
-        }
-        let pass = Pass {
-            terms: refreshed.terms,
-            outages: refreshed.outages,
-            failures,
-            limit,
-            heeds_backoff,
-        };
-        Ok(Listing { pass: Arc::new(pass), after: None, tally: Tally::default(), _turn: turn })
-    }
-
     /// Returns the next keys, and the listing unless they are the last.
     async fn list_page<'a>(
         &'a self,
-        mut listing: Listing<'a>,
-    ) -> Result<(Vec<Listed>, Option<Listing<'a>>), Fault> {
-        let (after, limit) = (listing.after.as_ref(), listing.pass.limit);
+        listing: Listing<'a>,
+    ) -> Result<(Vec<Listed<'a>>, Option<Listing<'a>>), Fault> {
+        let (pass, after) = (&listing.pass, listing.after.as_ref());
         // Or the page would be full of keys that writes have just settled.
-        self.flush_marks().await;
-        let page = limit.catalog(self.fenced.store().pending(after, KEYS_A_PAGE)).await?;
+        match pass.purpose {
+            Purpose::Routine => self.marks.hurry().await,
+            _ => self.flush_marks().await,
+        }
+        let page =
+            self.unhurried().catalog(self.fenced.store().pending(after, KEYS_A_PAGE)).await?;
         let last = page.last().filter(|_| page.len() == KEYS_A_PAGE).map(|last| last.key.clone());
 
         let range = (
@@ -178,62 +166,95 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         for slot in &self.slots {
             slot.if_troubled(|troubles| troubles.forget(range, is_pending));
         }
+        pass.tally.listed(page.len(), last.is_none());
 
-        let patience = Limit::in_all(self.settings.patience, Instant::now());
-        let ages = stream::iter(page.clone()).map(|pending| self.pending_since(pending, patience));
-        let ages: Vec<_> = ages.buffer_unordered(self.settings.sweep_concurrency).collect().await;
-        listing.tally.keys += page.len() as u64;
-        ages.into_iter().for_each(|time| listing.tally.saw(time));
-        let mut survey = self.survey.lock();
-        if last.is_none() || listing.tally.keys > survey.tally.keys {
-            survey.tally = listing.tally;
-        }
-
-        let keys =
-            page.into_iter().map(|pending| Ok((listing.pass.clone(), pending.key))).collect();
+        let keys = page.into_iter().map(|pending| Ok((pass.clone(), pending))).collect();
         Ok((keys, last.map(|last| Listing { after: Some(last), ..listing })))
     }
 
-    /// The time of the first entry past the marker, or of the deletion if there is none.
-    async fn pending_since(&self, pending: Pending, limit: Limit) -> Option<SystemTime> {
-        let read = self.fenced.store().read(&pending.key, pending.marker, 1);
-        let loaded = limit.catalog(read).await.ok()?;
-        Some(loaded.entries.first().map_or(loaded.record.time, |entry| entry.time).into())
+    fn shares(&self) -> Vec<Share> {
+        self.slots.iter().map(|_| Share::new(self.settings.sweep_concurrency)).collect()
     }
 
-    /// Catches up every view of `key`, and returns the failures.
-    async fn visit(&self, pass: &Pass, key: &Key) -> Vec<ViewError> {
-        let ends =
-            join_all((0..self.slots.len()).map(|view| self.visit_view(pass, view, key))).await;
-        self.marks.note(&pass.terms, key, pass.terms.mark(ends.iter().map(|(prefix, _)| *prefix)));
-        ends.into_iter().filter_map(|(_, failure)| failure).collect()
+    /// Yields each key's failures, or the failure that ended a pass.
+    fn visit_listed<'a: 's, 's>(
+        &'a self,
+        listed: BoxStream<'s, Listed<'a>>,
+        shares: &'s [Share],
+    ) -> BoxStream<'s, Result<Vec<ViewError>, ViewError>> {
+        let seated = stream::unfold(listed, move |mut listed| async move {
+            let visit = match listed.next().await? {
+                Ok((pass, pending)) => {
+                    let seats = self.seats(&pass, &pending.key, shares).await;
+                    Ok((pass, pending, seats))
+                }
+                Err(error) => Err(error),
+            };
+            let visit = async move {
+                let (pass, pending, seats) = visit?;
+                Ok(self.visit_seated(&pass, &pending, seats).await)
+            };
+            Some((visit, listed))
+        });
+        // Beyond the seats, there is room for keys that have none and only need their age read.
+        let at_once = self.settings.sweep_concurrency.saturating_mul(self.slots.len() + 1);
+        seated.buffer_unordered(at_once).boxed()
     }
 
-    async fn visit_view(
+    /// A view that keeps the others waiting is passed over, unless a caller waits for it.
+    async fn seats<'s>(&self, pass: &Pass<'_>, key: &Key, shares: &'s [Share]) -> Seats<'s> {
+        let mut seats = Seats::new();
+        for (view, share) in shares.iter().enumerate() {
+            let is_awaited = [Purpose::AllViews, Purpose::View(view)].contains(&pass.purpose);
+            let patience = (!is_awaited && shares.len() > 1).then_some(self.settings.patience);
+            seats.push(share.seat(key, patience).await);
+        }
+        seats
+    }
+
+    async fn visit_seated(
         &self,
-        pass: &Pass,
-        index: usize,
-        key: &Key,
-    ) -> (Option<Fence>, Option<ViewError>) {
-        let (slot, began) = (&self.slots[index], Instant::now());
-        if let Some(fault) = &pass.outages[index] {
-            return (None, Some(slot.error(None, fault.clone())));
-        }
-        if pass.heeds_backoff
-            && let Some(fault) = slot.if_troubled(|all| all.bars_sweep(key, began)).flatten()
-        {
-            return (None, Some(slot.backing_off(key, fault)));
-        }
-        let mut run = Run::new(slot, Place { key, epoch: pass.terms.epochs[index] }, pass.limit);
-        let Err(fault) = run.drive(self).await else {
-            slot.if_troubled(|troubles| troubles.succeeded(key));
-            return (run.core.prefix(), None);
+        pass: &Pass<'_>,
+        pending: &Pending,
+        seats: Seats<'_>,
+    ) -> Vec<ViewError> {
+        let key = &pending.key;
+        let visits = seats.into_iter().enumerate();
+        let visits = visits.map(|(view, seat)| self.visit_unless_barred(pass, view, key, seat));
+        let visits = self.visit_all(key, visits).await;
+        let since = match pass.settles && visits.iter().all(Visit::caught_up) {
+            true => visits.iter().filter_map(|visit| visit.lacked_since).min(),
+            false => self.pending_since(pending).await,
         };
-        let error = slot.error(Some(key), fault.clone());
-        let failure = Failure { fault: Arc::new(fault), began, ended: Instant::now() };
-        if slot.troubles(|troubles| troubles.sweep_failed(key, &failure)) {
-            tracing::warn!(%error, "a key's projection is failing");
+        if let Some(time) = since {
+            pass.tally.saw(time);
         }
-        (run.core.prefix(), Some(error))
+        visits.into_iter().filter_map(|visit| visit.failure).collect()
+    }
+
+    async fn visit_unless_barred(
+        &self,
+        pass: &Pass<'_>,
+        view: usize,
+        key: &Key,
+        seat: Option<Seat<'_>>,
+    ) -> Visit {
+        let (slot, Some(_seat)) = (&self.slots[view], seat) else { return Visit::default() };
+        if let Some(outage) = &pass.outages[view] {
+            return Visit::failed(outage.clone());
+        }
+        if pass.purpose == Purpose::Routine
+            && let Some(Some(fault)) = slot.if_troubled(|all| all.bars_sweep(key, Instant::now()))
+        {
+            return Visit::failed(slot.backing_off(key, fault));
+        }
+        self.visit(view, key, self.unhurried()).await
+    }
+
+    /// The time of the first entry past the marker, or of the deletion if there is none.
+    async fn pending_since(&self, pending: &Pending) -> Option<SystemTime> {
+        let read = self.fenced.store().read(&pending.key, pending.marker, 1);
+        let loaded = self.patience(Instant::now()).catalog(read).await.ok()?;
+        Some(loaded.entries.first().map_or(loaded.record.time, |entry| entry.time).into())
     }
 }

@@ -8,7 +8,7 @@ use fenced_writer::{Key, Value};
 use futures::future::join;
 use tokio_util::sync::CancellationToken;
 
-use super::drive::Limit;
+use super::sweep::Purpose;
 use super::{ProjectedWriter, Shared, SweepStatus};
 use crate::ViewError;
 use crate::decide::MAX_KEYS;
@@ -50,7 +50,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Sweeper<
             let room = MAX_KEYS.saturating_sub(of_keys.len());
             of_keys.extend(failures.into_iter().filter(|error| error.key().is_some()).take(room));
         };
-        let mut failures = self.0.sweep_once(visited).await?;
+        let mut failures = self.0.sweep_once(Purpose::AllViews, visited).await?;
         failures.append(&mut of_keys);
         Ok(SweepStatus { failures, ..self.0.status() })
     }
@@ -67,7 +67,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
     /// The failure of the first view that does not hold all that was committed before the call.
     pub async fn resume(&self, key: impl Into<Key>) -> Result<(), ViewError> {
         let shared = self.running();
-        shared.resume(&key.into(), Limit::each(shared.settings.sweep_timeout)).await
+        shared.resume(&key.into(), shared.unhurried()).await
     }
 }
 

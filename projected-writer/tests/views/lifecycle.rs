@@ -2,7 +2,7 @@
 
 use fenced_writer::Retention;
 use fenced_writer::faulty::{Call, Fault as Weather, FaultyStore};
-use projected_writer::{Fault, View, Views};
+use projected_writer::{Fault, ProjectedWriter, View, Views};
 use tokio::time::sleep;
 
 use crate::harness::*;
@@ -159,4 +159,34 @@ async fn retention_spares_a_new_view_that_has_yet_to_answer() {
     sleep(20 * SECOND).await;
     assert_eq!(world.total("a").await, Some((5, 5)));
     assert_eq!(writer.fenced().extent("a").await.unwrap().floor.length, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prune_that_comes_before_the_views_are_listed_waits_for_them() {
+    let world = Fixture::new();
+    write(&world.writer(Views::new()), "a", 0, &[1; 5]).await;
+    sleep(5 * SECOND).await;
+    let fenced = world.fenced();
+    let _writer = ProjectedWriter::new(fenced.clone(), world.record());
+    fenced.prune(Retention::by_count(2, SECOND).unwrap()).await.unwrap();
+    sleep(2 * SECOND).await;
+    assert_eq!(world.total("a").await, Some((5, 5)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn retention_keeps_logs_and_rows_level_unless_the_rows_are_to_be_kept() {
+    for keeps_rows in [false, true] {
+        let world = Fixture::new();
+        let views = if keeps_rows { world.both().keep_rows(ROWS) } else { world.both() };
+        let builder = ProjectedWriter::builder(world.fenced(), views);
+        let writer = builder.retention(Retention::by_count(2, SECOND).unwrap()).build().unwrap();
+        for end in (10..=100).step_by(10) {
+            write(&writer, "a", end, &[1; 10]).await;
+            sleep(2 * SECOND).await;
+            assert_eq!(writer.fenced().extent("a").await.unwrap().floor.length, end - 2);
+            let first = if keeps_rows { 0 } else { end - 2 };
+            assert!(world.positions("a").await.into_iter().eq(first..end));
+        }
+        assert_eq!(world.total("a").await, Some((100, 100)));
+    }
 }

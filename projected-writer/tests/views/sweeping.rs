@@ -1,7 +1,7 @@
 //! What the sweeper finishes, and what it reports.
 
 use fenced_writer::Write;
-use projected_writer::Fault;
+use projected_writer::{Fault, ProjectedWriter};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -103,19 +103,55 @@ async fn resume_brings_one_key_up_to_date() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_view_that_hangs_holds_up_another_only_once() {
+async fn a_view_that_hangs_keeps_a_sweeper_from_another_no_longer_than_a_write() {
+    for hangs_from_the_start in [false, true] {
+        let (world, bad) = (Fixture::new(), Rigged::default());
+        bad.rig().puts_hang = hangs_from_the_start;
+        let writer = world.writer(world.record().rows(rows(&bad)));
+        sleep(SECOND / 2).await;
+        bad.rig().puts_hang = true;
+        for count in 1..=2 {
+            for key in 1000..1600 {
+                writer.fenced().write(key.into(), vec![Write::new(key, count, 1)]).await;
+            }
+            // The pause between passes, and the writer's patience.
+            sleep(2 * SECOND).await;
+            for key in ["1000", "1599"] {
+                assert_eq!(world.total(key).await, Some((count, count as i64)));
+            }
+        }
+        bad.rig().puts_hang = false;
+        sleep(15 * SECOND).await;
+        assert!(world.pending().await.is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_view_that_hangs_delays_the_rebuild_of_another_once_and_not_for_each_key() {
     let (world, bad) = (Fixture::new(), Rigged::default());
-    let writer = world.writer(world.record().rows(rows(&bad)));
+    let builder = ProjectedWriter::builder(world.fenced(), world.record().rows(rows(&bad)));
+    let writer = builder.without_sweeper().sweep_concurrency(2).build().unwrap();
     sleep(SECOND / 2).await;
     bad.rig().puts_hang = true;
-    for key in 1000..3000 {
+    for key in 0..20 {
         writer.fenced().write(key.into(), vec![Write::new(key, 0, 1)]).await;
     }
-    sleep(12 * SECOND).await;
-    assert_eq!(world.total("2999").await, Some((1, 1)));
-    bad.rig().puts_hang = false;
-    sleep(15 * SECOND).await;
-    assert!(world.pending().await.is_empty());
+    timeout(11 * SECOND, writer.rebuild(TOTALS, |_| {})).await.unwrap().unwrap();
+    assert_eq!(world.total("9").await, Some((1, 1)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pass_reports_how_old_its_backlog_was_and_the_next_that_there_is_none() {
+    let world = Fixture::new();
+    let writer = world.unswept(world.both());
+    for key in ["b", "a"] {
+        writer.fenced().write(key.into(), vec![Write::new(key, 0, 1)]).await;
+        sleep(SECOND).await;
+    }
+    for expected in [(2, Some(2 * SECOND)), (0, None)] {
+        let status = writer.sweeper().pass().await.unwrap();
+        assert_eq!((status.pending, status.oldest), expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]

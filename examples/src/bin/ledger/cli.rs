@@ -185,14 +185,10 @@ impl Serve {
         settings.max_queued = self.max_queued.get() as usize;
         settings.view_patience = self.view_patience;
         settings.retention = self.retention()?;
-        // Long enough for a fair share of the entries to expire.
-        settings.retention_interval = (self.min_age() / 4).min(Duration::from_mins(10));
+        if let Some(retention) = settings.retention {
+            settings.retention_interval = retention.interval();
+        }
         Ok(settings)
-    }
-
-    fn min_age(&self) -> Duration {
-        const DAY: Duration = Duration::from_hours(24);
-        self.retain_at_least.unwrap_or(self.retain_for.map_or(DAY, |age| age.min(DAY)))
     }
 
     fn retention(&self) -> anyhow::Result<Option<Retention>> {
@@ -200,7 +196,7 @@ impl Serve {
             return Ok(self.retain_for.map(Retention::by_age).transpose()?);
         };
         let max_age = self.retain_for.unwrap_or(Duration::MAX);
-        let min_age = self.min_age();
+        let min_age = self.retain_at_least.unwrap_or(max_age.min(Duration::from_hours(24)));
         anyhow::ensure!(min_age <= max_age, "--retain-at-least is longer than --retain-for");
         Ok(Some(Retention::by_count(count, min_age)?.and_by_age(max_age)?))
     }
