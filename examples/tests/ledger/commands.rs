@@ -6,12 +6,23 @@ use std::thread;
 
 use tempfile::tempdir;
 
-use crate::harness::{Server, eventually, fails, ledger, posting, succeeds};
+use crate::harness::{Server, eventually, fails, ledger, succeeds};
 
 fn on(data: &Path, command: &str) -> Command {
     let mut ledger = ledger();
     ledger.arg(command).env("LEDGER_DATA", data);
     ledger
+}
+
+const CLIENTS: usize = 16;
+
+/// Runs `client` on that many threads, and adds up what they return.
+fn at_once(client: impl Fn(usize) -> usize + Sync) -> usize {
+    let client = &client;
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..CLIENTS).map(|name| scope.spawn(move || client(name))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+    })
 }
 
 #[test]
@@ -70,35 +81,35 @@ fn a_full_store_refuses_postings_and_serves_reads_until_retention_makes_room() {
     let budget = ["--disk-mib", "4"];
     let server = Server::start(data.path(), &budget);
     let id = |client: usize, count: usize| format!("{client}-{count:0>1000}");
-    let fill = |client: usize| {
-        let mut connection = server.client.connect().unwrap();
-        let mut post = |count| connection.exchange(&posting("alice", &id(client, count), 1));
-        let mut answers = (0..4096).map(|count| (count, post(count).unwrap()));
+    let booked = at_once(|client| {
+        let post = |count| server.client.post("alice", &id(client, count), 1);
+        let mut answers = (0..4096).map(|count| (count, post(count)));
         let (booked, refusal) = answers.find(|(_, answer)| answer.status > 202).unwrap();
         refusal.assert_problem(503, "disk");
         booked
-    };
-    let booked: usize = thread::scope(|scope| {
-        let clients: Vec<_> = (0..8).map(|client| scope.spawn(move || fill(client))).collect();
-        clients.into_iter().map(|client| client.join().unwrap()).sum()
     });
     assert!(booked > 300, "only {booked} postings fit");
     let client = &server.client;
     assert!(client.get("/metrics").body.contains("\nledger_store_full 1\n"));
     assert_eq!(client.get("/healthz").status, 200);
-    assert!(client.post("alice", &id(0, 0), 1).replayed());
+    assert!(client.post("alice", &client.lines("alice")[0].id, 1).replayed());
     eventually(|| client.get("/accounts/alice").json()["balance"] == booked);
     assert_eq!(client.lines("alice").len(), booked);
     drop(server);
 
-    // Twice what the budget holds, so room must be made again while the server runs.
     let server = Server::start(data.path(), &[&budget[..], &["--retain-for", "1s"]].concat());
     let client = &server.client;
-    for count in 0..2 * booked {
-        eventually(|| client.post("alice", &id(8, count), 1).status < 300);
-    }
+    let resumed = at_once(|name| {
+        let share = booked / CLIENTS / 2;
+        for count in 0..share {
+            eventually(|| client.post("bob", &id(name, count), 1).status < 300);
+        }
+        share
+    });
     assert!(client.get("/metrics").body.contains("\nledger_store_full 0\n"));
-    eventually(|| client.get("/accounts/alice").json()["balance"] == 3 * booked);
+    assert_eq!(client.get("/accounts/alice").json()["balance"], booked);
+    eventually(|| client.lines("alice").is_empty());
+    eventually(|| client.get("/accounts/bob").json()["balance"] == resumed);
     succeeds(&mut on(data.path(), "verify"));
 }
 

@@ -3,6 +3,8 @@
 mod catch_up;
 mod roster;
 mod standing;
+#[cfg(test)]
+mod tests;
 mod troubles;
 
 pub(crate) use catch_up::{Batch, CatchUp, FIRST_PAGE, Kind, Miss, Step, Stop};

@@ -116,23 +116,3 @@ pub(crate) fn shared_prefix(prefixes: impl Iterator<Item = Option<Fence>>) -> Op
     // `None` is the least of all, so one silent view holds the marker back.
     prefixes.min().flatten().filter(|fence| fence.length > 0)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_stored_form_is_stable() {
-        let stored = b"\x01\x81\xa1v\x83\xa5epoch\x01\xa5stamp\x07\xa8emptying\xc2";
-        let registry = Registry { generation: 1, views: Bytes::from_static(stored) };
-        let roster = Roster::default().amended(|roster| roster.admit("v", Some(7))).unwrap();
-        assert_eq!(roster.encode().unwrap(), registry);
-        assert_eq!(Roster::decode(&registry).unwrap(), roster);
-    }
-
-    #[test]
-    fn a_newer_format_is_refused_by_name() {
-        let registry = Registry { generation: 1, views: Bytes::from_static(b"\x02") };
-        assert!(Roster::decode(&registry).unwrap_err().to_string().contains("format 2"));
-    }
-}

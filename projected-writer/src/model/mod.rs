@@ -4,7 +4,7 @@
 //! [`CatchUp`]: crate::decide::CatchUp
 
 mod system;
-mod world;
+pub(crate) mod world;
 
 use testkit::model::{NotLive, assert_safe, assert_violates, check_liveness};
 

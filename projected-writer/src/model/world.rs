@@ -9,12 +9,12 @@ use crate::decide::Miss;
 pub(super) const POSITIONS: u64 = 3;
 
 /// The log has one history, so a length names its fence.
-pub(super) fn fence(length: u64) -> Fence {
+pub(crate) fn fence(length: u64) -> Fence {
     Fence { length, commit: CommitId(length) }
 }
 
 /// The positions that a read of `log` returns.
-pub(super) fn page(log: Extent, from: u64, limit: u64) -> Range<u64> {
+pub(crate) fn page(log: Extent, from: u64, limit: u64) -> Range<u64> {
     let end = if from < log.floor.length { from } else { log.fence.length.min(from + limit) };
     from..end.max(from)
 }

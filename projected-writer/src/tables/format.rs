@@ -15,6 +15,7 @@
 
 use std::hash::BuildHasher;
 
+use fenced_writer::limits::MAX_STATE_BYTES;
 use fenced_writer::store::{Bytes, Row, StoreError};
 use fenced_writer::{CommitId, Fence, Value, codec};
 use foldhash::quality::FixedState;
@@ -26,6 +27,9 @@ pub(super) const FENCE_INDEX: u64 = STAMP_INDEX - 1;
 pub(super) const STAMP_INDEX: u64 = i64::MAX as u64;
 pub(super) const STAMP_KEY: &str = "stamp";
 
+/// Room for most values, so that encoding one allocates once.
+const USUAL_BYTES: usize = 96;
+
 const RECORD: u8 = 1;
 const DELETED: u8 = 2;
 const ENTRY: u8 = 3;
@@ -36,8 +40,8 @@ const STAMP: u8 = 5;
 pub(super) fn record_row<V: Value>(fence: Fence, value: Option<&V>) -> Result<Row, StoreError> {
     let commit = fence.commit.0.to_le_bytes();
     let value = match value {
-        Some(value) => join(&[&[RECORD], &commit, &encode(value)?])?,
-        None => join(&[&[DELETED], &commit])?,
+        Some(value) => encode(&[&[RECORD], &commit], value)?,
+        None => [&[DELETED][..], &commit].concat().into(),
     };
     Ok(replaceable(RECORD_INDEX, fence.length, value))
 }
@@ -57,7 +61,7 @@ pub(super) fn record_in(stored: Fence, value: &[u8]) -> Result<(Fence, Option<&[
 }
 
 pub(super) fn entry_row<R: Value>(fence: Fence, value: &R) -> Result<Row, StoreError> {
-    Ok(Row { index: fence.length - 1, fence, value: join(&[&[ENTRY], &encode(value)?])? })
+    Ok(Row { index: fence.length - 1, fence, value: encode(&[&[ENTRY]], value)? })
 }
 
 /// The encoded value of an [`entry_row`].
@@ -90,18 +94,16 @@ pub(super) fn viewed<V: Value>(fence: Fence, encoded: &[u8]) -> Result<Viewed<V>
     Ok(Viewed { value: codec::decode(encoded).map_err(StoreError::permanent)?, fence })
 }
 
-fn encode<V: Value>(value: &V) -> Result<Bytes, StoreError> {
-    codec::encode(value).map_err(StoreError::permanent)
-}
-
-fn join(parts: &[&[u8]]) -> Result<Bytes, StoreError> {
-    use fenced_writer::limits::MAX_STATE_BYTES;
-    let value = parts.concat();
-    if value.len() > MAX_STATE_BYTES {
+/// The parts of `head`, then `value`.
+fn encode<V: Value>(head: &[&[u8]], value: &V) -> Result<Bytes, StoreError> {
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
+    head.iter().for_each(|part| bytes.extend_from_slice(part));
+    codec::encode_onto(&mut bytes, value).map_err(StoreError::permanent)?;
+    if bytes.len() > MAX_STATE_BYTES {
         let cause = format!("the value is larger than the limit of {MAX_STATE_BYTES} bytes");
         return Err(StoreError::permanent(cause));
     }
-    Ok(value.into())
+    Ok(bytes.into())
 }
 
 fn replaceable(index: u64, length: u64, value: Bytes) -> Row {
