@@ -70,7 +70,17 @@ impl<S: Send + Sync> FromRequestParts<S> for Page {
 }
 
 /// The `Idempotency-Key`, quoted as a structured field or bare. Both forms name the same id.
-pub(super) fn idempotency_key(headers: &HeaderMap) -> Result<InputId, Problem> {
+pub(super) struct IdempotencyKey(pub(super) InputId);
+
+impl<S: Send + Sync> FromRequestParts<S> for IdempotencyKey {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        idempotency_key(&parts.headers).map(Self)
+    }
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<InputId, Problem> {
     let bad = |cause| Problem::bad_request(format_args!("the Idempotency-Key header {cause}"));
     let mut values = headers.get_all(&IDEMPOTENCY_KEY).into_iter();
     let value = values.next().ok_or_else(|| bad("is missing"))?;

@@ -8,13 +8,14 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::body::Body;
+use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use fenced_writer::Error;
-use input::{AccountName, Page};
+use input::{AccountName, IdempotencyKey, Page};
 use problem::{Problem, RefusedEntry};
 use serde::Serialize;
 pub use server::{Limits, serve};
@@ -39,7 +40,7 @@ pub fn router<St: Backend, S>(ledger: Ledger<St>) -> Router<S> {
 }
 
 fn routes<St: Backend, S>(ledger: Ledger<St>, patience: Duration) -> Router<S> {
-    let book = move |State(ledger), account, request| book(ledger, account, request, patience);
+    let book = move |State(ledger), account, id, body| book(ledger, account, id, body, patience);
     Router::new()
         .route("/accounts/{account}/entries", post(book).get(statement))
         .route("/accounts/{account}", get(summary))
@@ -54,7 +55,8 @@ fn routes<St: Backend, S>(ledger: Ledger<St>, patience: Duration) -> Router<S> {
 async fn book<St: Backend>(
     ledger: Ledger<St>,
     AccountName(account): AccountName,
-    request: Request,
+    id: Result<IdempotencyKey, Problem>,
+    body: Body,
     patience: Duration,
 ) -> Result<Response, Problem> {
     #[derive(Serialize)]
@@ -64,10 +66,9 @@ async fn book<St: Backend>(
         status: &'static str,
     }
 
-    let id = input::idempotency_key(request.headers());
     // Read even without a key, since an unread body costs the client its connection.
-    let amount = input::amount(request.into_body(), patience).await;
-    let posted = ledger.post(account, id?, amount?).await.map_err(not_booked)?;
+    let amount = input::amount(body, patience).await;
+    let posted = ledger.post(account, id?.0, amount?).await.map_err(not_booked)?;
 
     let (position, balance) = (posted.position, balance_after(posted.outcome));
     let mut response = match posted.outcome {

@@ -103,7 +103,7 @@ fn encode<V: Value>(head: &[&[u8]], value: &V) -> Result<Bytes, StoreError> {
         let cause = format!("the value is larger than the limit of {MAX_STATE_BYTES} bytes");
         return Err(StoreError::permanent(cause));
     }
-    Ok(bytes.into())
+    Ok(bytes.into_boxed_slice().into())
 }
 
 fn replaceable(index: u64, length: u64, value: Bytes) -> Row {
