@@ -38,10 +38,10 @@
 //! [`FencedWriter`]: fenced_writer::FencedWriter
 
 mod answer;
-mod cache;
 #[cfg(feature = "test-util")]
 pub mod conformance;
 mod decide;
+mod epoch_fence;
 mod error;
 #[cfg(test)]
 mod model;

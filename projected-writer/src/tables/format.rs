@@ -16,19 +16,18 @@
 use std::hash::BuildHasher;
 
 use fenced_writer::limits::MAX_STATE_BYTES;
+use fenced_writer::plumbing::{buffer, exact};
 use fenced_writer::store::{Bytes, Row, StoreError};
 use fenced_writer::{CommitId, Fence, Value, codec};
 use foldhash::quality::FixedState;
 
 use super::Viewed;
+use crate::epoch_fence::EpochFence;
 
 pub(super) const RECORD_INDEX: u64 = 0;
 pub(super) const FENCE_INDEX: u64 = STAMP_INDEX - 1;
 pub(super) const STAMP_INDEX: u64 = i64::MAX as u64;
 pub(super) const STAMP_KEY: &str = "stamp";
-
-/// Room for most values, so that encoding one allocates once.
-const USUAL_BYTES: usize = 96;
 
 const RECORD: u8 = 1;
 const DELETED: u8 = 2;
@@ -69,16 +68,16 @@ pub(super) fn entry_of(row: &Row) -> Result<&[u8], StoreError> {
     row.value.strip_prefix(&[ENTRY]).ok_or_else(foreign)
 }
 
-pub(super) fn fence_row(epoch: u64, fence: Fence) -> Row {
+pub(super) fn fence_row(EpochFence { epoch, fence }: EpochFence) -> Row {
     let value = [&[FENCE][..], &epoch.to_le_bytes(), &fence.commit.0.to_le_bytes()].concat();
     replaceable(FENCE_INDEX, fence.length, value.into())
 }
 
-/// The epoch and fence of a [`fence_row`].
-pub(super) fn fence_of(row: &Row) -> Result<(u64, Fence), StoreError> {
+/// What a [`fence_row`] holds.
+pub(super) fn fence_of(row: &Row) -> Result<EpochFence, StoreError> {
     let (epoch, rest) = row.value.strip_prefix(&[FENCE]).and_then(number).ok_or_else(foreign)?;
     let (commit, _) = number(rest).ok_or_else(foreign)?;
-    Ok((epoch, Fence { length: row.fence.length, commit: CommitId(commit) }))
+    Ok(EpochFence { epoch, fence: Fence { length: row.fence.length, commit: CommitId(commit) } })
 }
 
 pub(super) fn stamp_row(stamp: u64) -> Row {
@@ -96,14 +95,14 @@ pub(super) fn viewed<V: Value>(fence: Fence, encoded: &[u8]) -> Result<Viewed<V>
 
 /// The parts of `head`, then `value`.
 fn encode<V: Value>(head: &[&[u8]], value: &V) -> Result<Bytes, StoreError> {
-    let mut bytes = Vec::with_capacity(USUAL_BYTES);
+    let mut bytes = buffer(1);
     head.iter().for_each(|part| bytes.extend_from_slice(part));
     codec::encode_onto(&mut bytes, value).map_err(StoreError::permanent)?;
     if bytes.len() > MAX_STATE_BYTES {
         let cause = format!("the value is larger than the limit of {MAX_STATE_BYTES} bytes");
         return Err(StoreError::permanent(cause));
     }
-    Ok(bytes.into_boxed_slice().into())
+    Ok(exact(bytes))
 }
 
 fn replaceable(index: u64, length: u64, value: Bytes) -> Row {
@@ -124,6 +123,7 @@ mod tests {
     use super::*;
 
     const AT: Fence = Fence { length: 3, commit: CommitId(0x0102) };
+    const SAVED: EpochFence = EpochFence { epoch: 9, fence: AT };
 
     #[test]
     fn the_stored_forms_are_stable() {
@@ -138,9 +138,9 @@ mod tests {
         let entry = entry_row(AT, &7u8).unwrap();
         assert_eq!((entry.index, entry.fence, &entry.value[..]), (2, AT, &b"\x03\x07"[..]));
 
-        let fence = fence_row(9, AT);
+        let fence = fence_row(SAVED);
         assert_eq!(&fence.value[..], b"\x04\x09\0\0\0\0\0\0\0\x02\x01\0\0\0\0\0\0");
-        assert_eq!((fence.index, fence_of(&fence).unwrap()), ((1 << 63) - 2, (9, AT)));
+        assert_eq!((fence.index, fence_of(&fence).unwrap()), ((1 << 63) - 2, SAVED));
 
         let stamp = stamp_row(9);
         assert_eq!((stamp.index, stamp_of(&stamp), stamp.value[0]), ((1 << 63) - 1, 9, 5));
@@ -148,7 +148,7 @@ mod tests {
 
     #[test]
     fn a_row_of_another_kind_or_cut_short_is_an_error() {
-        let whole = [record_row(AT, Some(&7u8)).unwrap(), fence_row(9, AT)];
+        let whole = [record_row(AT, Some(&7u8)).unwrap(), fence_row(SAVED)];
         assert!(entry_of(&whole[0]).is_err() && fence_of(&whole[0]).is_err());
         assert!(record_of(&whole[1]).is_err());
         for (row, length) in whole.iter().flat_map(|row| (0..9).map(move |length| (row, length))) {

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use fenced_writer::plumbing::{Cache, Packed, Weigh};
 use fenced_writer::store::{Bytes, Put, Row, StoreError, Tables};
 use fenced_writer::{Entry, Fence, Key, Value};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Shelf, Viewed, format};
-use crate::cache::{Cache, Weigh};
 use crate::{RecordView, View};
 
 const CACHE_BYTES: u64 = 64 << 20;
@@ -84,25 +84,26 @@ impl<T: Tables, V: Value + Default, I, O> RecordTable<T, V, I, O> {
     ) -> Result<(), StoreError> {
         let guessed = match expected {
             Fence::START => Some(Put { expected: None, row: change(None)? }),
-            _ => self
-                .0
-                .cache
-                .get(key)
-                .and_then(|old| old.put(expected, &change).transpose())
-                .transpose()?,
+            _ => put_onto(self.0.cache.get(key), expected, &change)?,
         };
         let put = match guessed {
             Some(put) => put,
-            // Boxed to keep the future of the usual projection small.
-            None => match Box::pin(self.0.shelf.get(key, format::RECORD_INDEX)).await? {
-                Some(row) => Guess::of(&row).put(expected, &change)?.ok_or(StoreError::Refused)?,
-                None => return Err(StoreError::Refused),
-            },
+            None => {
+                // Boxed to keep the future of the usual projection small.
+                let stored = Box::pin(self.read(key)).await?;
+                put_onto(stored, expected, &change)?.ok_or(StoreError::Refused)?
+            }
         };
         // Now, while its slot is still in the processor's cache. Should the put not land, the row
         // is one more wrong guess.
         self.0.cache.set(key, Some(Guess::of(&put.row)));
         self.0.shelf.put(key, put).await.inspect_err(|_| self.0.cache.set(key, None))
+    }
+
+    async fn read(&self, key: &Key) -> Result<Option<Guess>, StoreError> {
+        let row = self.0.shelf.get(key, format::RECORD_INDEX).await?;
+        // Copied, since it may be a slice of some far larger buffer of the store's.
+        Ok(row.map(|row| Guess::of(&Row { value: Bytes::copy_from_slice(&row.value), ..row })))
     }
 
     fn fold(
@@ -143,9 +144,9 @@ where
     O: Sync + 'static,
 {
     async fn fence(&self, key: &Key) -> Result<Fence, StoreError> {
-        let row = self.0.shelf.get(key, format::RECORD_INDEX).await?;
-        let fence = row.as_ref().map_or(Ok((Fence::START, None)), format::record_of)?.0;
-        self.0.cache.set(key, row.as_ref().map(Guess::of));
+        let stored = self.read(key).await?;
+        let fence = stored.as_ref().map_or(Ok((Fence::START, None)), Guess::record)?.0;
+        self.0.cache.set(key, stored);
         Ok(fence)
     }
 
@@ -167,56 +168,36 @@ where
 #[derive(Clone)]
 struct Guess {
     fence: Fence,
-    value: Small,
-}
-
-#[derive(Clone)]
-enum Small {
-    Inline(u8, [u8; 46]),
-    Shared(Bytes),
+    value: Packed,
 }
 
 impl Guess {
     fn of(row: &Row) -> Self {
-        let mut bytes = [0; 46];
-        let value = match bytes.get_mut(..row.value.len()) {
-            Some(start) => {
-                start.copy_from_slice(&row.value);
-                Small::Inline(row.value.len() as u8, bytes)
-            }
-            None => Small::Shared(Bytes::copy_from_slice(&row.value)),
-        };
-        Self { fence: row.fence, value }
+        Self { fence: row.fence, value: Packed::from(&row.value) }
     }
 
-    fn bytes(&self) -> &[u8] {
-        match &self.value {
-            Small::Inline(len, bytes) => &bytes[..usize::from(*len)],
-            Small::Shared(bytes) => bytes,
-        }
-    }
-
-    /// The put that replaces this row, if it holds the prefix `expected`.
-    fn put(
-        &self,
-        expected: Fence,
-        change: impl Fn(Option<&[u8]>) -> Result<Row, StoreError>,
-    ) -> Result<Option<Put>, StoreError> {
-        let (fence, value) = format::record_in(self.fence, self.bytes())?;
-        if fence != expected {
-            return Ok(None);
-        }
-        Ok(Some(Put { expected: Some(self.fence), row: change(value)? }))
+    fn record(&self) -> Result<(Fence, Option<&[u8]>), StoreError> {
+        format::record_in(self.fence, &self.value)
     }
 }
 
 impl Weigh for Guess {
     fn heap_bytes(&self) -> usize {
-        match &self.value {
-            Small::Inline(..) => 0,
-            Small::Shared(bytes) => bytes.len(),
-        }
+        self.value.heap_bytes()
     }
+}
+
+/// The put that replaces `old`, if that holds the prefix `expected`.
+fn put_onto(
+    old: Option<Guess>,
+    expected: Fence,
+    change: impl Fn(Option<&[u8]>) -> Result<Row, StoreError>,
+) -> Result<Option<Put>, StoreError> {
+    let Some(old) = old else { return Ok(None) };
+    let (fence, value) = old.record()?;
+    (fence == expected)
+        .then(|| Ok(Put { expected: Some(old.fence), row: change(value)? }))
+        .transpose()
 }
 
 impl<T, V, I, O> Clone for RecordTable<T, V, I, O> {

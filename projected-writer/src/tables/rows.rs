@@ -5,11 +5,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use fenced_writer::limits::{MAX_COMMIT_ENTRIES, PAGE_BYTES};
+use fenced_writer::plumbing::Cache;
 use fenced_writer::store::{Put, Row, StoreError, Tables};
 use fenced_writer::{Entry, Fence, Key, Value};
 
 use super::{Shelf, Viewed, format, next_verdict};
-use crate::cache::Cache;
+use crate::epoch_fence::EpochFence;
 use crate::{Fault, RowView, View};
 
 /// The fence is saved only once it is this far past the saved one. Until then, finding it costs a
@@ -33,8 +34,8 @@ type MakeRow<R, I, O> = Box<dyn Fn(&Entry<I, O>) -> R + Send + Sync>;
 struct Shared<T, R, I, O> {
     shelf: Shelf<T>,
     make: MakeRow<R, I, O>,
-    /// An epoch and a fence that the saved ones have reached, so that most advances need no read.
-    saved: Cache<(u64, Fence)>,
+    /// What each saved fence has at least reached, so that most advances need no read.
+    saved: Cache<EpochFence>,
 }
 
 type Verdict = Result<(), StoreError>;
@@ -140,19 +141,19 @@ impl<T: Tables, R: Value, I, O> RowTable<T, R, I, O> {
     }
 
     /// Saves `to`, unless the fence saved under this epoch is within `slack` of it.
-    async fn save(&self, key: &Key, epoch: u64, to: Fence, slack: u64) -> Verdict {
+    async fn save(&self, key: &Key, to: EpochFence, slack: u64) -> Verdict {
         loop {
             let row = self.0.shelf.get(key, format::FENCE_INDEX).await?;
             let saved = row.as_ref().map(format::fence_of).transpose()?;
-            if saved.is_some_and(|saved| is_within(saved, slack, (epoch, to))) {
+            if saved.is_some_and(|saved| saved.nears(to, slack)) {
                 self.0.saved.set(key, saved);
                 return Ok(());
             }
             let expected = row.map(|row| row.fence);
-            let put = Put { expected, row: format::fence_row(epoch, to) };
+            let put = Put { expected, row: format::fence_row(to) };
             let verdict = self.0.shelf.put(key, put).await;
             if !is_refusal(&verdict) {
-                self.0.saved.set(key, verdict.is_ok().then_some((epoch, to)));
+                self.0.saved.set(key, verdict.is_ok().then_some(to));
                 return verdict;
             }
             // Each lost race means that the fence grew, so this ends.
@@ -170,7 +171,6 @@ impl<T: Tables, R: 'static, I: 'static, O: 'static> View for RowTable<T, R, I, O
     }
 
     async fn clear(&self) -> Verdict {
-        self.0.saved.clear();
         self.0.shelf.tables.clear(&self.0.shelf.name).await
     }
 
@@ -203,8 +203,7 @@ where
     async fn fence(&self, key: &Key, epoch: u64) -> Result<Fence, StoreError> {
         let row = self.0.shelf.get(key, format::FENCE_INDEX).await?;
         let saved = row.as_ref().map(format::fence_of).transpose()?;
-        let mut fence =
-            saved.filter(|saved| saved.0 == epoch).map_or(Fence::START, |saved| saved.1);
+        let mut fence = saved.and_then(|saved| saved.under(epoch)).unwrap_or(Fence::START);
         let (mut limit, start) = (UNSAVED_ROWS as usize + 1, fence.length);
         // Bounded, so that it is quick for any key. A catch-up passes over the rest.
         while fence.length - start < LONGEST_SCAN as u64 {
@@ -225,23 +224,19 @@ where
     }
 
     async fn advance(&self, key: &Key, epoch: u64, to: Fence) -> Verdict {
-        let is_near = |saved| is_within(saved, UNSAVED_ROWS, (epoch, to));
+        let wanted = EpochFence { epoch, fence: to };
+        let is_near = |saved: EpochFence| saved.nears(wanted, UNSAVED_ROWS);
         if to.length <= UNSAVED_ROWS || self.0.saved.get(key).is_some_and(is_near) {
             return Ok(());
         }
         // Boxed to keep the future of the usual advance small.
-        Box::pin(self.save(key, epoch, to, UNSAVED_ROWS)).await
+        Box::pin(self.save(key, wanted, UNSAVED_ROWS)).await
     }
 
     async fn reset(&self, key: &Key, epoch: u64, to: Fence) -> Verdict {
         self.0.shelf.tables.truncate(&self.0.shelf.name, key, to.length).await?;
-        self.save(key, epoch, to, 0).await
+        self.save(key, EpochFence { epoch, fence: to }, 0).await
     }
-}
-
-/// Whether `saved` is at most `slack` short of `wanted`. Each is an epoch and a fence.
-fn is_within(saved: (u64, Fence), slack: u64, wanted: (u64, Fence)) -> bool {
-    (saved.0, saved.1.length + slack) >= (wanted.0, wanted.1.length)
 }
 
 fn decode<R: Value>(row: &Row) -> Result<Viewed<R>, StoreError> {

@@ -4,11 +4,12 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use fenced_writer::plumbing::Cache;
 use fenced_writer::{Fence, Key};
 use parking_lot::Mutex;
 
-use crate::cache::Cache;
 use crate::decide::{Kind, Troubles};
+use crate::epoch_fence::EpochFence;
 use crate::views::{Member, Place};
 use crate::{Fault, ViewError};
 
@@ -18,7 +19,7 @@ const FENCE_CACHE_BYTES: u64 = 64 << 20;
 pub(super) struct Slot<I, O> {
     member: Member<I, O>,
     /// The prefix that a row view last confirmed, so that a write need not ask it first.
-    fences: Option<Cache<(u64, Fence)>>,
+    fences: Option<Cache<EpochFence>>,
     troubles: Mutex<Troubles>,
     /// Spares a healthy view's writes the lock.
     troubled: AtomicBool,
@@ -42,13 +43,12 @@ impl<I, O> Slot<I, O> {
     }
 
     pub(super) fn remembered(&self, at: Place<'_>) -> Option<Fence> {
-        let (epoch, fence) = self.fences.as_ref()?.get(at.key)?;
-        (epoch == at.epoch).then_some(fence)
+        self.fences.as_ref()?.get(at.key)?.under(at.epoch)
     }
 
     pub(super) fn remember(&self, at: Place<'_>, prefix: Option<Fence>) {
         if let Some(fences) = &self.fences {
-            fences.set(at.key, prefix.map(|fence| (at.epoch, fence)));
+            fences.set(at.key, prefix.map(|fence| EpochFence { epoch: at.epoch, fence }));
         }
     }
 

@@ -102,7 +102,9 @@ fn a_view_that_hangs_on_three_keys_is_only_probed() {
 #[test]
 fn keys_that_others_settled_are_forgotten_but_not_what_they_said_of_the_view() {
     let mut troubles = Troubles::default();
-    (0..3).for_each(|number| drop(troubles.sweep_failed(&key(number), &poison(100))));
+    for number in 0..3 {
+        troubles.sweep_failed(&key(number), &poison(100));
+    }
     troubles.forget(key(1).., |pending| *pending == key(2));
     assert!(troubles.faults().map(|(key, _)| key.as_str()).eq(["0", "2"]));
     assert!(!troubles.is_empty());
