@@ -56,7 +56,7 @@ impl World for Shard {
         }
         next.add("trim", |it| {
             let (cursors, pinned) = (&Cursors::default(), it.blocked_floor());
-            let (watermark, requested) = (WATERMARK, it.first + 1);
+            let (watermark, requested) = (WATERMARK, WATERMARK.min(it.first + 1));
             let claims =
                 Claims { watermark, cursors, ceiling: 0, requested, pinned, moving: false };
             it.first = it.first.max(floor(claims).0);

@@ -96,6 +96,25 @@ fn model_trim() {
 }
 
 #[test]
+fn a_lone_cursor_frees_what_it_has_passed_and_is_named_for_the_rest() {
+    let cases = [
+        (Role::Consumer, 5, 5, Some("consumer \"a\"")),
+        (Role::Consumer, 9, 9, None),
+        (Role::Materialiser, 5, 5, Some("materialiser \"a\"")),
+        (Role::StableFrontier, 1, 1, Some("the stable frontier")),
+        (Role::StableFrontier, 5, 2, Some("the lack of a consumer")),
+    ];
+    for (role, position, first, name) in cases {
+        let cursors = &mut Cursors::default();
+        cursors.register("a", role, position);
+        let claims =
+            Claims { watermark: 9, cursors, ceiling: 0, requested: 2, pinned: None, moving: false };
+        let (at, holder) = floor(claims);
+        assert_eq!((at, holder.map(|it| it.to_string()).as_deref()), (first, name));
+    }
+}
+
+#[test]
 fn guard_trim_floor_max() {
     guard(Shard { floor_max: true, ..Shard::default() }, NOT_STRANDED);
 }
