@@ -22,6 +22,7 @@ async fn calls_allocate_little_and_keys_leave_nothing() {
     }
     one_off_keys_leave_nothing().await;
     every_end_of_a_call_gives_its_page_back().await;
+    a_burst_of_large_answers_and_refusals_leaves_little().await;
 }
 
 async fn allocations_per_call(callers: u64) -> f64 {
@@ -100,4 +101,21 @@ async fn every_end_of_a_call_gives_its_page_back() {
         );
     }
     assert!(held[99] - held[9] < 1000, "{held:?}");
+}
+
+async fn a_burst_of_large_answers_and_refusals_leaves_little() {
+    let region = Region::new(ALLOCATOR);
+    let layer = FerryLayer::builder().max_queued(20_000).build().unwrap();
+    let layer = layer.layer(service_fn(|inputs: Vec<u16>| async {
+        Ok::<Vec<_>, Infallible>(inputs.into_iter().map(|input| [input; 128]).collect())
+    }));
+    let replies: Vec<_> = (0..40_000).map(|input| layer.submit(input)).collect();
+    for (input, reply) in (0..).zip(replies) {
+        let expected = if input < 20_000 { Ok([input; 128]) } else { Err(ferry::Error::Full) };
+        assert_eq!(reply.await, expected);
+    }
+    drop(layer);
+    tokio::task::yield_now().await;
+    let held = region.change().bytes_allocated - region.change().bytes_deallocated;
+    assert!(held < 64 << 10, "{held}");
 }

@@ -2,7 +2,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::{fmt, iter, mem};
+use std::{fmt, iter};
 
 use tower::Service;
 
@@ -71,9 +71,9 @@ where
     }
 
     fn call(&mut self, batch: B) -> Self::Future {
-        // The one that was made ready goes with the call.
-        let fresh = self.clone();
-        Box::pin(mem::replace(self, fresh).search(batch))
+        // The clone is readied only if there are halves to send.
+        let whole = self.inner.call(batch.clone());
+        Box::pin(self.clone().search(batch, whole))
     }
 }
 
@@ -81,6 +81,7 @@ impl<S, F> Halve<S, F> {
     async fn search<B, O>(
         mut self,
         mut batch: B,
+        whole: S::Future,
     ) -> Result<Vec<Result<O, Error<S::Error>>>, S::Error>
     where
         S: Service<B, Response = Vec<O>>,
@@ -89,10 +90,10 @@ impl<S, F> Halve<S, F> {
     {
         let total = batch.inputs().len();
         let mut answers = Vec::with_capacity(total);
-        let mut parts = vec![batch];
+        let (mut parts, mut whole) = (vec![batch], Some(whole));
         while let Some(mut part) = parts.pop() {
             let inputs = part.inputs().len();
-            if inputs < total
+            if whole.is_none()
                 && let Err(error) = poll_fn(|cx| self.inner.poll_ready(cx)).await
             {
                 // Earlier parts took effect, so their answers stand. The service is of no more use.
@@ -100,7 +101,8 @@ impl<S, F> Halve<S, F> {
                 answers.resize_with(total, || Err(error.clone()));
                 break;
             }
-            let error = match self.inner.call(part.clone()).await {
+            let call = whole.take().unwrap_or_else(|| self.inner.call(part.clone()));
+            let error = match call.await {
                 Ok(outputs) if outputs.len() == inputs => {
                     answers.extend(outputs.into_iter().map(Ok));
                     continue;

@@ -9,6 +9,7 @@ mod lanes;
 mod middleware;
 mod observing;
 mod reference;
+mod reuse;
 mod rig;
 mod room;
 mod runtimes;

@@ -127,6 +127,24 @@ fn a_task_left_on_an_undriven_runtime_holds_up_no_caller_of_another() {
 }
 
 #[test]
+fn a_runtime_that_shuts_down_fails_no_waiting_call_that_another_will_take() {
+    for setup in ALIKE {
+        let (layer, backend) = Setup { batch: 1, ..setup }.start();
+        let (leaves, stays) = (paused_runtime(), paused_runtime());
+        // Its worker is summoned, and has not run.
+        leaves.block_on(async { drop(layer.send([1])) });
+        let replies = stays.block_on(async {
+            let replies = layer.send([2, 3]);
+            settle().await;
+            replies
+        });
+        drop(leaves);
+        stays.block_on(backend.end_all());
+        assert_eq!(all_heard(replies), ["2", "3"]);
+    }
+}
+
+#[test]
 fn calls_made_between_two_runtimes_wait_for_the_second() {
     type Step = fn(Subject, &Runtime);
     let steps: [Step; 4] = [

@@ -11,7 +11,7 @@ use tokio::sync::futures::OwnedNotified;
 use tower::Service;
 
 use super::core::{Hold, Place};
-use super::pages::{AnyPage, Spot, Ticket, Typed, typed};
+use super::pages::{AnyFolder, Spot, Ticket, Typed, typed};
 use super::shell::Engine;
 use super::{Plan, Routing};
 use crate::{Reply, Stats};
@@ -58,7 +58,7 @@ impl<I, O, E> Drop for Owner<I, O, E> {
 /// What a handle needs of the engine.
 pub(super) trait Port<I>: Send + Sync {
     /// Returns a [split](Ticket::split) ticket.
-    fn submit(&self, input: I, spot: &mut Spot) -> AnyPage;
+    fn submit(&self, input: I, spot: &mut Spot) -> &'static AnyFolder;
     /// Why the handle is not ready, and a signal that this may have changed.
     fn hold(&self, last: Option<Place>) -> Option<(Hold, OwnedNotified)>;
     fn flush(&self);
@@ -92,8 +92,8 @@ impl<I, O, E> Handle<I, O, E> {
     pub fn submit(&self, input: I) -> Reply<O, E> {
         self.ready.use_up();
         let mut spot = Spot::default();
-        let page = self.owner.port.submit(input, &mut spot);
-        Reply::new(Ticket::join(page, spot, self.owner.typed))
+        let folder = self.owner.port.submit(input, &mut spot);
+        Reply::new(Ticket::join(folder, spot, self.owner.typed))
     }
 
     #[inline]

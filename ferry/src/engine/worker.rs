@@ -3,6 +3,8 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 use std::{iter, mem};
 
@@ -13,7 +15,7 @@ use super::inner::{call, one_each, poll_guarded};
 use super::observe::Trace;
 use super::pages::Callers;
 use super::panics::{contain, discard};
-use super::shell::{Call, Engine, Locked, Parts, TableOf};
+use super::shell::{Call, Engine, Locked, Parts, State, TableOf};
 use super::{LaneId, Routing, Table};
 use crate::Error;
 
@@ -105,23 +107,37 @@ impl<P: Parts> Worker<P> {
         let mut state = engine.state.lock();
         state.core.dismiss();
         state.crew.arrive(self.confinement);
-        let again = state.core.next_batch().map(|_| Pace::AtOnce);
+        let again = self.next_batch(engine, &state).map(|_| Pace::AtOnce);
         self.carry_on(engine, seat, state, again);
+    }
+
+    /// The batch that this worker could come for, even if another is coming, since that one costs a
+    /// task switch. But not past one that waits for readiness, or this would only wait behind it.
+    #[inline]
+    fn next_batch(&self, engine: &Engine<P>, state: &State<P>) -> Option<(usize, bool)> {
+        let mine = || engine.unready.load(Relaxed) == 0 || state.wants_worker(|| self.confinement);
+        state.core.next_batch().filter(|_| mine())
     }
 
     /// Readies the inner service, and only then cuts a batch, so that it grows meanwhile.
     async fn serve(&mut self, engine: &Engine<P>, seat: &Arc<Seat<P>>) {
         let mut service = seat.kit.lock().service.take();
+        let mut wait = None;
         let ready = poll_fn(|cx| {
-            poll_guarded(|| {
+            let polled = poll_guarded(|| {
                 if service.is_none() {
                     service = engine.clone_inner();
                 }
                 // Without one the engine has stopped, and is about to wake this task to end it.
                 service.as_mut().map_or(Poll::Pending, |service| service.poll_ready(cx))
-            })
+            });
+            if polled.is_pending() {
+                wait.get_or_insert_with(|| Tally::among(&engine.unready));
+            }
+            polled
         });
         let ready = ready.await;
+        drop(wait);
         let Some(Cut { lane, key, inputs }) = self.take(engine, seat) else {
             // Being ready, it may hold capacity that others need.
             return discard(service);
@@ -219,8 +235,7 @@ impl<P: Parts> Worker<P> {
         engine.observer.finished();
         let mut state = engine.lock_now();
         state.core.finish(lane);
-        // Even one for which another worker is coming: that one costs a task switch, and this none.
-        let next = state.core.next_batch();
+        let next = self.next_batch(engine, &state);
         // Callers just answered often call again at once. Letting them makes one batch of what
         // would be several small ones, and costs no timer.
         let gather = size > 1 && next.is_none_or(|(_, can_grow)| can_grow);
@@ -275,7 +290,23 @@ impl<P: Parts> Drop for Worker<P> {
             }
             Duty::Coming(_) | Duty::Parked | Duty::Retired => return,
         }
-        self.engine.abandon(state);
+        self.engine.recover(state);
+    }
+}
+
+/// Adds one to a count while it lives.
+struct Tally<'a>(&'a AtomicUsize);
+
+impl<'a> Tally<'a> {
+    fn among(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for Tally<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
     }
 }
 

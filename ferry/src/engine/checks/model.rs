@@ -45,7 +45,11 @@ pub(super) enum Action {
     },
     Tick,
     Leave(usize),
-    Lose(usize),
+    /// No worker can be spawned in its place, but one may be parked.
+    Lose {
+        worker: usize,
+        parked: bool,
+    },
     Flush,
     Drain,
     Close,
@@ -86,7 +90,9 @@ impl Model for Shell {
             actions.extend([Action::Calm, Action::Drain, Action::Close]);
             actions.extend((self.limits.delay > 0).then_some(Action::Flush));
             actions.extend((0..world.callers.len()).map(Action::Leave));
-            actions.extend((0..world.workers.len()).map(Action::Lose));
+            for worker in 0..world.workers.len() {
+                actions.extend([false, true].map(|parked| Action::Lose { worker, parked }));
+            }
         }
     }
 
@@ -104,7 +110,7 @@ impl Model for Shell {
                 staff(&mut world);
             }
             Action::Leave(caller) => self.leave(&mut world, caller)?,
-            Action::Lose(worker) => self.lose(&mut world, worker),
+            Action::Lose { worker, parked } => self.lose(&mut world, worker, parked),
             Action::Flush | Action::Drain => flush(&mut world, action == Action::Drain),
             Action::Close => self.close(&mut world),
             Action::Calm => world.faults_left = 0,
@@ -240,12 +246,17 @@ impl Shell {
         Some(())
     }
 
-    fn lose(&self, world: &mut World, worker: usize) {
+    fn lose(&self, world: &mut World, worker: usize, parked: bool) {
         let worker = world.workers.remove(worker);
         if self.flaw != Some(Flaw::NoCleanupOnInterrupt) {
             interrupt(world, worker);
-            evict(world);
-            staff(world);
+            if parked && !world.closed && world.core.wants_worker(0) {
+                world.core.summon();
+                world.workers.push(Worker::Coming);
+            }
+            if world.core.is_stranded() {
+                evict(world);
+            }
         }
     }
 

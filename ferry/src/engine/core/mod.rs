@@ -168,6 +168,11 @@ impl<T: Table, R: Ord, P> Core<T, R, P> {
             || (!self.limits.one_call_per_lane && self.room.total.count >= full_batches)
     }
 
+    /// Whether a batch could leave, and no worker at all is coming.
+    pub(crate) fn is_stranded(&self) -> bool {
+        self.coming == 0 && self.next_to_take().is_some()
+    }
+
     /// Counts one more worker as coming. That is always safe, wanted or not.
     pub(crate) fn summon(&mut self) {
         self.coming += 1;

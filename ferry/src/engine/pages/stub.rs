@@ -3,23 +3,28 @@
 use std::task::Waker;
 use std::{iter, mem, ptr};
 
-use super::{Answer, Page, Slot};
+use super::{Answer, Folder, Slot, Spot};
 use crate::Error;
 
-/// Waits with an input. It must be answered or voided, or its page is never shelved.
+/// Waits with an input. It must be answered or voided, or its page is never freed.
 pub(in crate::engine) struct Stub<O: 'static, E: 'static> {
-    page: &'static Page<O, E>,
-    index: usize,
+    folder: &'static Folder<O, E>,
+    spot: Spot,
 }
 
 impl<O, E> Stub<O, E> {
-    pub(super) fn new(page: &'static Page<O, E>, index: usize) -> Self {
-        Self { page, index }
+    pub(super) fn new(folder: &'static Folder<O, E>, spot: Spot) -> Self {
+        Self { folder, spot }
     }
 
     /// Gives up the slot of an input that was withdrawn.
     pub(in crate::engine) fn void(self) {
-        Page::spend(self.page.sheet.lock(), 1);
+        self.folder.open(self.spot.tab()).spend(1);
+    }
+
+    #[inline]
+    fn shares_a_page(&self, other: &Self) -> bool {
+        ptr::eq(self.folder, other.folder) && self.spot.tab() == other.spot.tab()
     }
 }
 
@@ -49,11 +54,11 @@ impl<O, E> Callers<O, E> {
         wakers: &mut Vec<Waker>,
     ) -> Vec<Answer<O, E>> {
         let mut unwanted = Vec::new();
-        for run in self.0.chunk_by(|a, b| ptr::eq(a.page, b.page)) {
-            let (page, before) = (run[0].page, unwanted.len());
-            let mut sheet = page.sheet.lock();
+        for run in self.0.chunk_by(Stub::shares_a_page) {
+            let (mut open, before) = (run[0].folder.open(run[0].spot.tab()), unwanted.len());
+            let slots = &mut *open.page().slots;
             for (stub, value) in run.iter().zip(&mut values) {
-                let slot = &mut sheet.slots[stub.index];
+                let slot = &mut slots[stub.spot.index()];
                 if let Slot::Awaited(Some(_)) = slot {
                     let awaited = mem::replace(slot, Slot::Answered(wrap(value)));
                     let Slot::Awaited(Some(waker)) = awaited else { unreachable!("just matched") };
@@ -65,7 +70,7 @@ impl<O, E> Callers<O, E> {
                     *slot = Slot::Answered(wrap(value));
                 }
             }
-            Page::spend(sheet, unwanted.len() - before);
+            open.spend(unwanted.len() - before);
         }
         self.0.clear();
         unwanted

@@ -6,6 +6,7 @@
 mod port;
 
 use std::cell::LazyCell;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, PoisonError, Weak};
 use std::task::Waker;
@@ -17,7 +18,7 @@ use tower::Service;
 use super::core::{Core, Spent};
 use super::crew::{Confinement, Crew, Pace, Seat};
 use super::observe::{Observer, Trace};
-use super::pages::{Callers, Pages, Shelf, Stub};
+use super::pages::{Callers, Pages, Rack, Stub};
 use super::panics::discard;
 use super::sync::{AtomicBool, Mutex, MutexGuard, Runtime};
 use super::timer::{self, Clock, Timer};
@@ -63,13 +64,15 @@ pub(super) struct Engine<P: Parts> {
     inner: Mutex<Option<Arc<std::sync::Mutex<P::Service>>>>,
     pub(super) observer: Observer,
     pub(super) clock: Clock,
+    /// How many workers wait for the inner service to be ready. Only a hint.
+    pub(super) unready: AtomicUsize,
     /// Set under the lock; workers read it without.
     stopped: AtomicBool,
     /// Closed once the engine has stopped and everyone is answered. It never has a permit.
     done: Semaphore,
     room_eased: Arc<Notify>,
     share_eased: Arc<Notify>,
-    shelf: &'static Shelf,
+    rack: &'static Rack<P::Output, P::Error>,
     plan: Plan<P::Input>,
     routing: P::Routing,
     me: Weak<Self>,
@@ -124,14 +127,14 @@ pub(super) struct Unstarted;
 
 impl<P: Parts> Engine<P> {
     pub(super) fn new(plan: Plan<P::Input>, routing: P::Routing, inner: P::Service) -> Arc<Self> {
-        let shelf = Shelf::of::<P::Output, P::Error>();
+        let rack = Rack::shared();
         Arc::new_cyclic(|me: &Weak<Self>| Self {
             state: Apart(Mutex::new(State {
                 core: Core::new(plan.limits),
                 crew: Crew::new(),
                 timer: Timer::default(),
                 totals: Stats::default(),
-                pages: Pages::new(shelf, me.clone()),
+                pages: Pages::new(rack, me.clone()),
                 room_awaited: false,
                 home: Runtime::current(),
                 dormant: false,
@@ -139,11 +142,12 @@ impl<P: Parts> Engine<P> {
             inner: Mutex::new(Some(Arc::new(inner.into()))),
             observer: Observer::new(plan.name.clone()),
             clock: Clock::default(),
+            unready: AtomicUsize::new(0),
             stopped: AtomicBool::new(false),
             done: Semaphore::new(0),
             room_eased: Arc::default(),
             share_eased: Arc::default(),
-            shelf,
+            rack,
             plan,
             routing,
             me: me.clone(),
@@ -221,6 +225,18 @@ impl<P: Parts> Engine<P> {
             }
         }
         staffed.err()
+    }
+
+    /// Goes on without a worker that was lost, most likely with the current runtime. If nobody is
+    /// left to take what waits, or to send for help, it is abandoned.
+    pub(super) fn recover(&self, state: Locked<'_, P>) {
+        if let Some(Unstarted) = self.act_on(state, |_| None) {
+            let state = self.state.lock();
+            let untimed = state.core.next_deadline().is_some() && !state.timer.is_in_reach(|| None);
+            if state.core.is_stranded() || untimed {
+                self.abandon(state);
+            }
+        }
     }
 
     /// Answers all who wait, because the task that they counted on is lost. The engine stays open:
@@ -340,7 +356,7 @@ impl<P: Parts> State<P> {
 
 impl<P: Parts> Drop for State<P> {
     /// A direct call that never found a runtime is still here after its caller has left, and its
-    /// page would never be shelved.
+    /// page would never be freed.
     fn drop(&mut self) {
         self.evict(Error::Closed).release();
     }

@@ -9,12 +9,12 @@ use super::{Call, Engine, Parts, Unstarted};
 use crate::engine::Routing;
 use crate::engine::core::{Hold, Place, Refusal};
 use crate::engine::handle::Port;
-use crate::engine::pages::{AnyPage, Desk, Spot, Ticket};
+use crate::engine::pages::{AnyFolder, Desk, Spot, Ticket};
 use crate::engine::panics::contain;
 use crate::{Error, Stats};
 
 impl<P: Parts> Port<P::Input> for Engine<P> {
-    fn submit(&self, input: P::Input, spot: &mut Spot) -> AnyPage {
+    fn submit(&self, input: P::Input, spot: &mut Spot) -> &'static AnyFolder {
         self.admit(input).split(spot)
     }
 
@@ -78,7 +78,7 @@ impl<P: Parts> Engine<P> {
         };
         let (key, rank, weight) = match contain(measure) {
             Ok(measured) => measured,
-            Err(message) => return self.shelf.refusal(Error::InputPanicked(message)),
+            Err(message) => return Ticket::refused(self.rack, Error::InputPanicked(message)),
         };
         // Declared before the lock is taken, so that a refused input is dropped after its release.
         let mut parcel = Some((input, self.observer.trace()));
@@ -96,7 +96,7 @@ impl<P: Parts> Engine<P> {
             Ok(verdict) => verdict,
             Err(message) => {
                 self.act(locked);
-                return self.shelf.refusal(Error::InputPanicked(message));
+                return Ticket::refused(self.rack, Error::InputPanicked(message));
             }
         };
         state.totals.refused += u64::from(verdict == Err(Refusal::Full));
@@ -117,10 +117,13 @@ impl<P: Parts> Engine<P> {
                     self.act(self.state.lock());
                 }
                 self.observer.refused(refusal);
-                self.shelf.refusal(match refusal {
-                    Refusal::Full => Error::Full,
-                    Refusal::Closed => Error::Closed,
-                })
+                Ticket::refused(
+                    self.rack,
+                    match refusal {
+                        Refusal::Full => Error::Full,
+                        Refusal::Closed => Error::Closed,
+                    },
+                )
             }
         }
     }
