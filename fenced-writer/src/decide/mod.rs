@@ -8,6 +8,8 @@ mod fold;
 mod model;
 mod retry;
 mod round;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use deletion::Deletion;
 pub(crate) use fold::{Rules, Stamp};

@@ -72,6 +72,9 @@ impl Log {
             self.positions.remove(&entry.id);
             self.record.extent.floor = self.record.extent.floor.max(entry.fence());
         }
+        if self.entries.len() < self.entries.capacity() / 4 {
+            self.entries.shrink_to_fit();
+        }
     }
 
     fn entry(&self, position: u64) -> Option<&StoredEntry> {
