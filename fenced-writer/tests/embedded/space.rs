@@ -30,7 +30,7 @@ async fn fill(store: &EmbeddedStore, keys: u64, within: impl Fn() -> bool) -> u6
 async fn fill_prune_resume(store: EmbeddedStore, keys: u64, least: u64, within: impl Fn() -> bool) {
     let first = fill(&store, keys, &within).await;
     assert!(first > least, "only {first} bytes fitted");
-    assert!(store.stopped().is_none());
+    assert!(store.stopped().is_none() && store.stats().is_full);
     let (key, table) = (Key::from(0), Key::from("table"));
     let length = whole_log(&store, &key).await.entries.len() as u64;
     // Retention waits for views, so they must still be able to catch up.
@@ -70,6 +70,7 @@ fn writes_resume_by_themselves_after_pruning() {
         prune_all(&store, keep_last(1)).await;
         waits(std::future::pending::<()>()).await;
         append(&store, 0, 8, 4000).await.unwrap();
+        assert!(!store.stats().is_full);
     });
 }
 

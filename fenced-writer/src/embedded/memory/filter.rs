@@ -10,12 +10,17 @@ const GOOD_BITS: u64 = 10;
 /// Below this many, the filter is no help, and not worth filling.
 const USEFUL_BITS: u64 = 3;
 
+const BLOCKS_A_PAGE: usize = 4096 / size_of::<u128>();
+
 /// Answers "never seen" for most new ids, keys and shelves with one memory access, where the
 /// index would need one for each of its sorted runs. It lives only in memory, and is no part of
 /// correctness: until it has been filled from the index, it answers "perhaps".
 #[derive(Debug)]
 pub(crate) struct Filter {
     blocks: Vec<u128>,
+    /// Which pages have been written. Reading one first would cost a second page fault, and an
+    /// interrupt on every other core.
+    written: Vec<bool>,
     complete: bool,
     inserted: u64,
     removed: u64,
@@ -25,26 +30,33 @@ impl Filter {
     /// An incomplete filter.
     pub(crate) fn new(bytes: usize) -> Self {
         let blocks = vec![0; bytes.div_ceil(size_of::<u128>())];
-        Self { blocks, complete: false, inserted: 0, removed: 0 }
+        let written = vec![false; blocks.len().div_ceil(BLOCKS_A_PAGE)];
+        Self { blocks, written, complete: false, inserted: 0, removed: 0 }
     }
 
     #[inline]
     pub(crate) fn may_contain(&self, fingerprint: Fingerprint) -> bool {
         let (block, bits) = self.locate(fingerprint);
-        !self.complete || self.blocks[block] & bits == bits
+        !self.complete || self.read(block) & bits == bits
     }
 
     #[inline]
     pub(crate) fn insert(&mut self, fingerprint: Fingerprint) {
         let (block, bits) = self.locate(fingerprint);
-        self.inserted += u64::from(self.blocks[block] & bits != bits);
-        self.blocks[block] |= bits;
+        let old = self.read(block);
+        self.inserted += u64::from(old & bits != bits);
+        self.blocks[block] = old | bits;
+        let written = &mut self.written[block / BLOCKS_A_PAGE];
+        // Only once, or the table's lines would move between cores with every record.
+        if !*written {
+            *written = true;
+        }
     }
 
     /// Brings the fingerprints' blocks into the processor's cache.
     #[inline]
     pub(crate) fn warm(&self, fingerprints: impl Iterator<Item = Fingerprint>) {
-        black_box(fingerprints.fold(0, |sum, of| sum ^ self.blocks[self.locate(of).0] as u64));
+        black_box(fingerprints.fold(0, |sum, of| sum ^ self.read(self.locate(of).0) as u64));
     }
 
     /// Declares that everything stored has been inserted.
@@ -68,6 +80,11 @@ impl Filter {
 
     pub(crate) fn bytes(&self) -> usize {
         size_of_val(self.blocks.as_slice())
+    }
+
+    #[inline]
+    fn read(&self, block: usize) -> u128 {
+        if self.written[block / BLOCKS_A_PAGE] { self.blocks[block] } else { 0 }
     }
 
     fn bits(&self) -> u64 {

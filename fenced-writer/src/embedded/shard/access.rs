@@ -18,7 +18,7 @@ use crate::limits::MAX_KEY_BYTES;
 use crate::store::StoreError;
 
 /// A group takes no further write once it is this long.
-const GROUP_BYTES: usize = 8 << 20;
+pub(super) const GROUP_BYTES: usize = 8 << 20;
 
 /// The largest write, which is more than a commit within the limits can be.
 const MAX_WRITE_BYTES: usize = 55 << 20;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::access::GROUP_BYTES;
 use super::queue::Waiting;
 use super::space::Need;
 use super::{Shard, State};
@@ -46,10 +47,9 @@ impl Shard {
                 self.state.lock().space.distrust();
             }
             self.land(&record, outcome);
-            if record.len() < record.capacity() / 4 {
-                record.shrink_to(KEPT_BUFFER_BYTES);
-            }
+            let is_well_used = record.len() >= record.capacity() / 4;
             record.clear();
+            record.shrink_to(if is_well_used { 2 * GROUP_BYTES } else { KEPT_BUFFER_BYTES });
         }
     }
 
