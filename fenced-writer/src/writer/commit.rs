@@ -31,6 +31,10 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
         // With many keys, each line of this future is a cache miss. So no commit lives across an
         // await, and whatever the usual batch does not need is boxed.
         loop {
+            #[expect(
+                clippy::blocks_in_conditions,
+                reason = "moves all of `next` out of the future"
+            )]
             let commit = match { next } {
                 Next::Done => return round.finish(),
                 Next::Load => None,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::Shard;
-use super::access::{Access, Attempt};
+use super::access::Access;
+use super::attempts::Attempt;
 use crate::Key;
 use crate::embedded::format::head::Summary;
 use crate::embedded::format::keys::{HEADS, ItemKey, PENDING, Parts, Tree};

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::access::{Access, Attempt, Halt};
+use super::access::Access;
+use super::attempts::{Attempt, Halt};
 use super::lookup::{fetch, locate};
 use super::proposal::ProposedCommit;
 use super::space::Need;

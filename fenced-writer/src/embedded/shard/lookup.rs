@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::access::{Access, Attempt};
+use super::access::Access;
+use super::attempts::Attempt;
 use crate::embedded::error::Error;
 use crate::embedded::format::block::{Address, Entries, Entry};
 use crate::embedded::format::hash::{Fingerprint, Place};

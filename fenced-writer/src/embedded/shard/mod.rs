@@ -5,6 +5,7 @@
 //! generation of memory, moves it into the index, and lets the log be trimmed.
 
 mod access;
+mod attempts;
 mod compactor;
 mod flusher;
 mod group;

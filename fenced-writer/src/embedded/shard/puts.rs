@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::access::{Access, Attempt, Halt, check_name};
+use super::access::{Access, check_name};
+use super::attempts::{Attempt, Halt};
 use super::group::Group;
 use super::proposal::{ProposedPut, ProposedPuts};
 use super::rows::unnumbered;

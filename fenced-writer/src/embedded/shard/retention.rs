@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::access::{Access, Attempt};
+use super::access::Access;
+use super::attempts::Attempt;
 use super::space::Need;
 use super::{Shard, Ticket};
 use crate::embedded::format::block;

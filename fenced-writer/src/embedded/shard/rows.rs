@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Shard;
-use super::access::{Access, Attempt};
+use super::access::Access;
+use super::attempts::Attempt;
 use super::logs::PAGE_ITEMS;
 use crate::embedded::format::hash::Place;
 use crate::embedded::format::head::{Cell, Shelf, ShelfName};

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Weak};
 
-use super::access::{Access, Attempt, Halt};
+use super::access::Access;
+use super::attempts::{Attempt, Halt};
 use super::{Shard, Ticket};
 use crate::Key;
 use crate::store::StoreError;
