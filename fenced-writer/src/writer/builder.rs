@@ -100,6 +100,7 @@ impl<St, S, I, O> Builder<St, S, I, O> {
             store,
             rules,
             cache: Cache::new(cache_bytes),
+            rivals: Default::default(),
             settings,
             seeds: fastrand::Rng::with_seed(seed).into(),
             threads: Default::default(),

@@ -91,6 +91,7 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
     /// The first step: a guess from the cache, unless others have been writing the key.
     fn begin(&self, round: &mut Round<I, O>, turn: &mut Turn<St>) -> Next {
         let Some(Cached { record, contention }) = self.0.cache.get(round.key()) else {
+            turn.contention = self.0.rivals.for_unknown_key();
             return round.start();
         };
         (turn.last_seen, turn.contention) = (Some(record.extent.fence), contention);
@@ -146,6 +147,9 @@ impl<St: Store, S: Value + Default, I: Value, O: Value> FencedWriter<St, S, I, O
         let fence = loaded.record.extent.fence;
         if let Some(seen) = turn.last_seen.replace(fence) {
             turn.contention.note(seen != fence);
+            if seen != fence {
+                self.0.rivals.note_sign();
+            }
         }
         turn.held = held;
         Ok(loaded)

@@ -5,6 +5,7 @@ mod cache;
 mod calls;
 mod commit;
 mod read;
+mod rivals;
 mod service;
 mod stats;
 
@@ -21,6 +22,7 @@ use tokio::time::Instant;
 use tower::service_fn;
 
 use self::cache::Cache;
+use self::rivals::Rivals;
 use self::stats::{Counter, Counters};
 use crate::codec::Value;
 use crate::decide::{Rules, Stamp};
@@ -41,6 +43,7 @@ struct Shared<St, S, I, O> {
     store: St,
     rules: Rules<S, I, O>,
     cache: Cache,
+    rivals: Rivals,
     settings: Settings,
     /// Gives each thread its seed.
     seeds: Mutex<fastrand::Rng>,

@@ -126,6 +126,20 @@ async fn retries_back_off_with_jitter_until_the_budget_ends() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_sign_of_a_rival_makes_only_a_few_unknown_keys_take_turns() {
+    let store = store();
+    let (writer, rival) = (accounts(&store), accounts(store.inner()));
+    got(send(&writer, "first", 1).await);
+    got(send(&rival, "second", 1).await);
+    got(send(&writer, "third", 1).await);
+    for key in 0..10_u64 {
+        let written = writer.write(key.into(), vec![Write::new(key, "first", 1)]).await;
+        assert!(written.answers[0].is_ok());
+    }
+    assert_eq!(store.calls(Call::Exclusive), 4);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_writer_takes_turns_only_while_its_key_is_contended() {
     let store = store();
     let (writer, rival) = (accounts(&store), accounts(store.inner()));
