@@ -15,11 +15,6 @@ impl EpochFence {
     pub(crate) fn under(self, epoch: u64) -> Option<Fence> {
         (self.epoch == epoch).then_some(self.fence)
     }
-
-    /// Whether this is past `wanted`, or at most `slack` short of it.
-    pub(crate) fn nears(self, wanted: Self, slack: u64) -> bool {
-        (self.epoch, self.fence.length + slack) >= (wanted.epoch, wanted.fence.length)
-    }
 }
 
 impl Weigh for EpochFence {

@@ -20,8 +20,15 @@ pub(crate) struct Member<I, O> {
     pub(crate) name: Arc<str>,
     pub(crate) kind: Kind,
     pub(crate) skips_unretained: bool,
-    pub(crate) keeps_rows: bool,
+    keeps_rows: bool,
     pub(crate) view: Box<dyn AnyView<I, O>>,
+}
+
+impl<I, O> Member<I, O> {
+    /// Whether retention removes its rows with their entries.
+    pub(crate) fn follows_retention(&self) -> bool {
+        self.kind == Kind::Rows && !self.keeps_rows
+    }
 }
 
 impl<I: Sync, O: Sync> Views<I, O> {

@@ -75,7 +75,7 @@ impl Troubles {
         troubles.find(|trouble| trouble.writes.bars(now)).map(|trouble| trouble.fault.clone())
     }
 
-    /// A view that hangs would tie up all of the sweeper, so it gets only a probe now and then.
+    /// A view that hangs would fill its share again and again, so it gets only a probe now and then.
     pub(crate) fn bars_sweep(&mut self, key: &Key, now: Instant) -> Option<Arc<Fault>> {
         let trouble = self.keys.get(key);
         if let Some(trouble) = trouble.filter(|trouble| trouble.sweeps.bars(now)) {

@@ -34,7 +34,7 @@ type MakeRow<R, I, O> = Box<dyn Fn(&Entry<I, O>) -> R + Send + Sync>;
 struct Shared<T, R, I, O> {
     shelf: Shelf<T>,
     make: MakeRow<R, I, O>,
-    /// What each saved fence has at least reached, so that most advances need no read.
+    /// The saved fences as last seen, so that most advances need no read.
     saved: Cache<EpochFence>,
 }
 
@@ -145,7 +145,8 @@ impl<T: Tables, R: Value, I, O> RowTable<T, R, I, O> {
         loop {
             let row = self.0.shelf.get(key, format::FENCE_INDEX).await?;
             let saved = row.as_ref().map(format::fence_of).transpose()?;
-            if saved.is_some_and(|saved| saved.nears(to, slack)) {
+            let wanted = (to.epoch, to.fence.length);
+            if saved.is_some_and(|saved| (saved.epoch, saved.fence.length + slack) >= wanted) {
                 self.0.saved.set(key, saved);
                 return Ok(());
             }
@@ -224,13 +225,15 @@ where
     }
 
     async fn advance(&self, key: &Key, epoch: u64, to: Fence) -> Verdict {
-        let wanted = EpochFence { epoch, fence: to };
-        let is_near = |saved: EpochFence| saved.nears(wanted, UNSAVED_ROWS);
-        if to.length <= UNSAVED_ROWS || self.0.saved.get(key).is_some_and(is_near) {
+        // One that is remembered as past `to` is read again, in case the table was restored.
+        let is_near =
+            |saved: Fence| (saved.length..=saved.length + UNSAVED_ROWS).contains(&to.length);
+        let remembered = || self.0.saved.get(key)?.under(epoch);
+        if to.length <= UNSAVED_ROWS || remembered().is_some_and(is_near) {
             return Ok(());
         }
         // Boxed to keep the future of the usual advance small.
-        Box::pin(self.save(key, wanted, UNSAVED_ROWS)).await
+        Box::pin(self.save(key, EpochFence { epoch, fence: to }, UNSAVED_ROWS)).await
     }
 
     async fn reset(&self, key: &Key, epoch: u64, to: Fence) -> Verdict {

@@ -97,7 +97,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Builder<
     ///
     /// [`Error::Invalid`], naming the setting.
     pub fn build(self) -> Result<ProjectedWriter<St, S, I, O>, Error> {
-        let Self { fenced, views, settings } = self;
+        let Self { fenced, mut views, settings } = self;
         let is_sane = |time: Duration| !time.is_zero() && time <= LONGEST_SETTING;
         let checks = [
             (is_sane(settings.patience), "`patience` must be over zero and at most a year"),
@@ -117,6 +117,10 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Builder<
         ];
         if let Some((_, complaint)) = checks.into_iter().find(|(holds, _)| !holds) {
             return Err(Error::Invalid(complaint));
+        }
+        for view in &mut views.0 {
+            // It would lose those rows anyway, and so any process finishes a trim that was cut short.
+            view.skips_unretained |= settings.retention.is_some() && view.follows_retention();
         }
         let shared = Arc::new(Shared {
             unregistered: Some(fenced.hold_retention()).into(),

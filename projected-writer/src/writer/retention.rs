@@ -75,8 +75,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
     async fn trim_all(&self) -> bool {
         let mut trimmed = true;
         for (view, slot) in self.slots.iter().enumerate() {
-            if slot.kind == Kind::Rows
-                && !slot.keeps_rows
+            if slot.follows_retention()
                 && let Err(error) = self.trim(view).await
             {
                 tracing::warn!(%error, "old rows were not removed");

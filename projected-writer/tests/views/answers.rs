@@ -33,6 +33,23 @@ async fn the_usual_projection_is_one_put_and_no_read() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_row_views_fence_is_read_and_saved_once_in_many_rows() {
+    let world = Fixture::new();
+    let tables = FaultyStore::new(world.tables.clone(), 0);
+    let builder = ProjectedWriter::builder(world.fenced(), Views::new().rows(rows(&tables)));
+    let writer = builder.sweep_interval(3600 * SECOND).build().unwrap();
+    write(&writer, "a", 0, &[1; 40]).await;
+    sleep(SECOND).await;
+    let (reads, puts) = (tables.calls(Call::Read), tables.calls(Call::Put));
+    for id in 40..80 {
+        one(&writer, "a", id, 1).await;
+        sleep(SECOND).await;
+        assert!(world.pending().await.is_empty());
+    }
+    assert_eq!((tables.calls(Call::Read), tables.calls(Call::Put)), (reads + 1, puts + 40 + 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_replay_finishes_a_pending_projection() {
     let world = Fixture::new();
     let writer = world.unswept(world.both());

@@ -1,7 +1,8 @@
 //! Deploys, rebuilds, deletion, retention and restored logs.
 
-use fenced_writer::Retention;
 use fenced_writer::faulty::{Call, Fault as Weather, FaultyStore};
+use fenced_writer::store::Tables;
+use fenced_writer::{Retention, Write};
 use projected_writer::{Fault, ProjectedWriter, View, Views};
 use tokio::time::sleep;
 
@@ -189,4 +190,16 @@ async fn retention_keeps_logs_and_rows_level_unless_the_rows_are_to_be_kept() {
         }
         assert_eq!(world.total("a").await, Some((100, 100)));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trim_that_another_process_left_half_done_stops_no_key() {
+    let world = Fixture::new();
+    let builder = ProjectedWriter::builder(world.fenced(), world.both());
+    let _survivor = builder.retention(Retention::by_count(100, SECOND).unwrap()).build().unwrap();
+    drop(pruned_to_the_last_two(&world, world.both()).await);
+    world.tables.truncate(&ROWS.into(), &"a".into(), 3).await.unwrap();
+    world.fenced().write("a".into(), vec![Write::new("a", 5, 1)]).await;
+    sleep(5 * SECOND).await;
+    assert_eq!((world.positions("a").await, world.pending().await), (vec![3, 4, 5], vec![]));
 }

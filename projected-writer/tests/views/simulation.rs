@@ -122,6 +122,10 @@ impl World {
                 }
                 Chore::Pruning => {
                     drop(writer.fenced().prune(Retention::by_count(1, SECOND).unwrap()).await);
+                    // Now and then a process ends between the two halves of a pass.
+                    if self.draw(3) > 0 {
+                        drop(writer.trim(ROWS).await);
+                    }
                 }
                 Chore::Rebuilding => {
                     drop(writer.rebuild([TOTALS, ROWS][self.draw(2)], |_| {}).await)
@@ -184,6 +188,10 @@ fn simulate(
         world.network.randomly((1 + world.draw(3)) as f64 / 15.0, Duration::from_millis(4));
         join(join_all((0..4).map(|name| world.client(name))), world.do_chores()).await;
         world.network.heal();
+        if chore == Chore::Pruning {
+            // As retention does after a trim that failed.
+            world.any_process().0.trim(ROWS).await.unwrap();
+        }
         sleep(60 * SECOND).await;
 
         let mut ends = Vec::new();

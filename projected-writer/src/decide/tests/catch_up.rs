@@ -13,6 +13,7 @@ struct Story {
     skips_unretained: bool,
     /// How many entries the log gains before each read.
     growth: u64,
+    longest_page: u64,
     /// The entries that the view fails on, and how.
     failing: (Range<u64>, Miss),
     /// The step that fails as a whole, counting from 0, and how.
@@ -22,7 +23,16 @@ struct Story {
 fn story(kind: Kind, view: u64, log: u64) -> Story {
     let log = Extent { fence: fence(log), ..Extent::default() };
     let (view, failing) = (fence(view), (0..0, Miss::Rejected));
-    Story { kind, log, view, skips_unretained: false, growth: 0, failing, missing: None }
+    Story {
+        kind,
+        log,
+        view,
+        skips_unretained: false,
+        growth: 0,
+        longest_page: u64::MAX,
+        failing,
+        missing: None,
+    }
 }
 
 impl Story {
@@ -76,7 +86,7 @@ impl Story {
             Step::WritePage { expected, positions } => (expected, positions),
             Step::ReadLog { from, limit } => {
                 self.log.fence = fence(self.log.fence.length + self.growth);
-                let page = page(self.log, from, limit);
+                let page = page(self.log, from, limit.min(self.longest_page));
                 let first = page.clone().next().map(|position| fence(position + 1));
                 return core.read_log(self.log, first, page.end - page.start);
             }
@@ -170,6 +180,12 @@ fn a_sweep_reads_growing_pages_and_saves_a_row_views_fence_after_each() {
     let steps = "fence, read 0+16, page 0..16, save 16, read 15+257, page 16..20, save 20";
     story(Kind::Rows, 0, 20).sweep().is(steps, Ok(()));
     story(Kind::Record, 4, 4).sweep().is("fence, read 3+17", Ok(()));
+}
+
+#[test]
+fn entries_so_large_that_a_page_holds_one_are_caught_up_with() {
+    let steps = "fence, read 0+17, read 1+16, page 1..2, read 1+257, read 2+256, page 2..3";
+    Story { longest_page: 1, ..story(Kind::Record, 1, 3) }.sweep().is(steps, Ok(()));
 }
 
 #[test]
