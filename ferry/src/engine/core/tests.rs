@@ -80,6 +80,16 @@ fn a_spare_worker_gets_no_batch_without_a_slot() {
 }
 
 #[test]
+fn a_batch_is_stranded_only_with_a_free_slot_and_nobody_coming() {
+    let (mut core, _) = holding(Limits { in_flight: 1, ..LANES }, [0, 1]);
+    assert!(core.is_stranded());
+    core.summon();
+    assert!(!core.is_stranded());
+    core.take(drop);
+    assert!(!core.is_stranded());
+}
+
+#[test]
 fn a_deadline_is_met_at_its_instant_and_an_endless_one_needs_no_timer() {
     assert_eq!(holding(Limits { delay: Time::MAX, ..PLAIN }, [0]).0.next_deadline(), None);
     let (mut core, _) = holding(Limits { delay: 5, ..LANES }, [0; 3]);
