@@ -96,7 +96,7 @@ impl fmt::Debug for Key {
 ///
 /// An id is 1 to [`MAX_ID_BYTES`](crate::limits::MAX_ID_BYTES) bytes, text or not.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct InputId(SmallVec<[u8; INLINE_ID_BYTES]>);
+pub struct InputId(SmallVec<u8, INLINE_ID_BYTES>);
 
 /// Holds a UUID's text without an allocation.
 const INLINE_ID_BYTES: usize = 40;
@@ -125,7 +125,7 @@ impl Clone for InputId {
 impl From<&[u8]> for InputId {
     #[inline]
     fn from(bytes: &[u8]) -> Self {
-        Self(SmallVec::from_slice(bytes))
+        Self(SmallVec::from(bytes))
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) struct Draft<'a, S, I, O> {
     /// At [`Pace::Careful`], the state after the latest good input.
     checkpoint: Option<Bytes>,
     /// The writes that get entries, and where each one's payload starts.
-    accepted: SmallVec<[(&'a Write<I>, usize); 4]>,
+    accepted: SmallVec<(&'a Write<I>, usize), 4>,
     payloads: Vec<u8>,
 }
 

@@ -13,7 +13,7 @@ use crate::{CommitId, Context, Entry, Error, Extent, Fence, InputId, Key, Write}
 pub(crate) type Step<S, I, O> = Box<dyn Fn(&mut S, &I, Context) -> O + Send + Sync>;
 
 /// One for each write. Over many keys most batches have one, which then costs no cache miss.
-pub(crate) type Few<T> = SmallVec<[T; 1]>;
+pub(crate) type Few<T> = SmallVec<T, 1>;
 
 /// What the user supplied.
 pub(crate) struct Rules<S, I, O> {

@@ -87,7 +87,7 @@ struct Projection<'a, I, O> {
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<St, S, I, O> {
     async fn project(&self, key: &Key, written: &Written<I, O>) -> Lags {
         let receipts = written.answers.iter().flatten();
-        let mut entries: SmallVec<[_; 2]> = receipts.map(|receipt| &receipt.entry).collect();
+        let mut entries: SmallVec<_, 2> = receipts.map(|receipt| &receipt.entry).collect();
         entries.sort_unstable_by_key(|entry| entry.position);
         entries.dedup_by_key(|entry| entry.position);
         let Some(last) = entries.last() else { return Lags::new() };

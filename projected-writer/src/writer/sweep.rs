@@ -53,7 +53,7 @@ struct Listing<'a> {
 type Listed<'a> = Result<(Arc<Pass<'a>>, Pending), ViewError>;
 
 /// One for each view that a key is to be visited in.
-type Seats<'a> = SmallVec<[Option<Seat<'a>>; 2]>;
+type Seats<'a> = SmallVec<Option<Seat<'a>>, 2>;
 
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<St, S, I, O> {
     /// A pass does not wait for the visits of the one before, so a slow key holds up no other.

@@ -8,7 +8,7 @@ use crate::store::{Micros, Record, Registry, Row, Table};
 use crate::{Extent, Fence, Key};
 
 /// A state or a row's value. Most are a few numbers, and need no allocation.
-pub(crate) type Value = SmallVec<[u8; 24]>;
+pub(crate) type Value = SmallVec<u8, 24>;
 
 /// What a key's record holds, and what the store keeps beside it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,7 +57,7 @@ impl Head {
 
     pub(crate) fn parse(bytes: &[u8]) -> Parsed<Self> {
         let mut input = Input(bytes);
-        Ok(Self { summary: Summary::read(&mut input)?, state: Value::from_slice(input.0) })
+        Ok(Self { summary: Summary::read(&mut input)?, state: Value::from(input.0) })
     }
 }
 

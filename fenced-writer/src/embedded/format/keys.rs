@@ -120,7 +120,7 @@ impl<'a> Parts<'a> {
     }
 
     pub(crate) fn text(&mut self) -> Parsed<Key> {
-        let bytes: smallvec::SmallVec<[u8; 64]> =
+        let bytes: smallvec::SmallVec<u8, 64> =
             self.skip_text()?.iter().map(|byte| byte - 1).collect();
         str::from_utf8(&bytes).map(Key::from).map_err(|_| Malformed)
     }

@@ -28,7 +28,7 @@ fn head() -> Head {
         oldest: Micros(994),
         bytes: 7,
     };
-    Head { summary, state: Value::from_slice(b"state") }
+    Head { summary, state: Value::from(b"state") }
 }
 
 fn entry(position: u64) -> Entry<'static> {
@@ -81,7 +81,7 @@ fn samples() -> Vec<Vec<u8>> {
         checkpoint().to_bytes(),
         written(|out| head().write(out)),
         written(|out| Address { position: 298, block_end: 300 }.write(out)),
-        written(|out| Cell { fence: Fence::START, value: Value::from_slice(b"row") }.write(out)),
+        written(|out| Cell { fence: Fence::START, value: Value::from(b"row") }.write(out)),
         ItemKey::new(BLOCKS, "k").number(300).to_vec(),
         ItemKey::new(IDS, "k").fingerprint(id).to_vec(),
         ItemKey::default().set_shelf(&name()).number(0).to_vec(),

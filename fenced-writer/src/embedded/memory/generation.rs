@@ -96,7 +96,7 @@ impl Generation {
     pub(super) fn set_head(&mut self, place: usize, summary: Summary, state: &[u8]) {
         let head = &mut self.logs[place].head;
         self.held_bytes = self.held_bytes + state.len() - head.state.len();
-        *head = Head { summary, state: Value::from_slice(state) };
+        *head = Head { summary, state: Value::from(state) };
         self.keys.note(place, &summary);
     }
 
@@ -149,7 +149,7 @@ impl Generation {
         let changes = self.shelves.entry(name).or_default();
         changes.shelf = shelf;
         for RowItem { index, fence, value } in rows.rows() {
-            let cell = Cell { fence, value: Value::from_slice(value) };
+            let cell = Cell { fence, value: Value::from(value) };
             self.held_bytes += cell.value.len();
             match changes.insert(index, cell) {
                 Some(replaced) => self.held_bytes -= replaced.value.len(),

@@ -60,7 +60,7 @@ fn warm<'a, K, V, Q: Hash + ?Sized + 'a>(
     absent: impl Fn(&'a Q) -> u64,
 ) {
     let place_of = |key| map.raw_entry_v1().index_from_hash(map.hasher().hash_one(key), |_| true);
-    let places: SmallVec<[_; WARMED_AT_ONCE]> = keys.map(|key| (key, place_of(key))).collect();
+    let places: SmallVec<_, WARMED_AT_ONCE> = keys.map(|key| (key, place_of(key))).collect();
     let read = |&(key, place): &(_, Option<usize>)| match place.and_then(|at| map.get_index(at)) {
         Some((key, value)) => found(key, value),
         None => absent(key),

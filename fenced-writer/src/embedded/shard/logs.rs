@@ -27,7 +27,7 @@ impl Shard {
         ids: &[InputId],
     ) -> Result<Loaded, StoreError> {
         let key = key.clone();
-        let mut ids: SmallVec<[_; 1]> = ids
+        let mut ids: SmallVec<_, 1> = ids
             .iter()
             .map(|id| (self.secret.fingerprint(&key, id.as_bytes()), id.clone()))
             .collect();
@@ -139,7 +139,7 @@ impl Access<'_> {
         let need = if commit.entries.count == 0 { Need::Freeing } else { Need::Entries };
         self.admit(need, key.len() + commit.state.len() + commit.weight as usize)?;
         let (summary, freed) = summary_after(commit, stored);
-        let head = Head { summary, state: Value::from_slice(commit.state) };
+        let head = Head { summary, state: Value::from(commit.state) };
         Ok(self.stage_head(key, head, freed, commit.entries))
     }
 

@@ -42,7 +42,7 @@ pub(super) struct ProposedCommit<'a> {
 pub(super) struct ProposedPuts<'a> {
     /// Its epoch is set by each check.
     pub(super) name: ShelfName,
-    pub(super) puts: SmallVec<[ProposedPut<'a>; 1]>,
+    pub(super) puts: SmallVec<ProposedPut<'a>, 1>,
 }
 
 /// A [`Put`].

@@ -123,9 +123,9 @@ impl Access<'_> {
         &mut self,
         name: &mut ShelfName,
         puts: &[ProposedPut<'_>],
-    ) -> Attempt<(Shelf, SmallVec<[bool; 8]>)> {
+    ) -> Attempt<(Shelf, SmallVec<bool, 8>)> {
         let mut shelf = self.current_shelf(name)?;
-        let mut stored = SmallVec::<[_; 2]>::new();
+        let mut stored = SmallVec::<_, 2>::new();
         let mut looked_up = false;
         for ProposedPut { expected, row } in puts {
             stored.push(match row.index {

@@ -53,7 +53,7 @@ pub(crate) struct Core<T: Table, R, P> {
 }
 
 /// Keys that are no longer needed. Their `Drop` is the user's code, so it is left to the shell.
-pub(crate) type Spent<K> = SmallVec<[K; 1]>;
+pub(crate) type Spent<K> = SmallVec<K, 1>;
 
 /// Where an admitted input is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

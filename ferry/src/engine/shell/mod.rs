@@ -281,7 +281,7 @@ impl<P: Parts> Engine<P> {
 
 /// Chooses where to spawn, given the runtime last seen.
 type FindRuntime = fn(Option<&Runtime>) -> Option<Runtime>;
-type Errands<P> = SmallVec<[Errand<P>; 2]>;
+type Errands<P> = SmallVec<Errand<P>, 2>;
 
 fn current(_: Option<&Runtime>) -> Option<Runtime> {
     Runtime::current()
