@@ -110,10 +110,12 @@ async fn clear_takes_the_stamp(view: &impl View) {
     let stamp = async |fresh| view.stamp(fresh).await.expect("stamp");
     let first = stamp(7).await;
     assert_eq!(stamp(8).await, first, "a stamp must stay");
-    view.clear().await.expect("clear");
+    view.clear_if(first).await.expect("clear");
     let large = i64::MAX as u64;
-    let second = stamp(large).await;
-    assert!(second == large || (first, second) == (0, 0), "clear must take the stamp");
+    assert_eq!(stamp(large).await, large, "clear must take the stamp");
+    view.clear_if(first).await.expect("a late clear");
+    assert_eq!(stamp(9).await, large, "a clear for an earlier stamp must do nothing");
+    view.clear().await.expect("clear");
 }
 
 fn refused(verdict: Result<(), StoreError>, what: &str) {

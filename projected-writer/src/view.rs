@@ -19,17 +19,22 @@ pub trait View: Send + Sync + 'static {
     /// The name that the store knows this view by, in every process: 1 to 256 bytes.
     fn name(&self) -> &str;
 
-    /// Removes everything, for every key: data, fences and the stamp.
-    fn clear(&self) -> impl Future<Output = Result<(), StoreError>> + Send;
-
     /// Returns the view's stamp, first storing `fresh` (below 2⁶³) as its stamp if it has none.
     ///
-    /// The sweeper asks before each pass. A new stamp tells it that the view was emptied, and it
-    /// refills the view; an error tells it to leave the view alone for that pass. By default there
-    /// is no stamp, and an emptied view needs a [rebuild](crate::ProjectedWriter::rebuild).
-    fn stamp(&self, fresh: u64) -> impl Future<Output = Result<u64, StoreError>> + Send {
-        let _ = fresh;
-        std::future::ready(Ok(0))
+    /// Keep it with the data, so that whatever empties the view takes it too. The sweeper asks
+    /// before each pass. A new stamp tells it that the view was emptied, and it refills the view;
+    /// an error tells it to leave the view alone for that pass.
+    fn stamp(&self, fresh: u64) -> impl Future<Output = Result<u64, StoreError>> + Send;
+
+    /// Removes everything, for every key: data, fences and, last of all, the stamp.
+    ///
+    /// It removes nothing, and succeeds, once the view's stamp is not `stamp`. A clear in several
+    /// steps checks that in each, or a slow one could empty a view that has been refilled.
+    fn clear_if(&self, stamp: u64) -> impl Future<Output = Result<(), StoreError>> + Send;
+
+    /// Removes everything that the view holds now.
+    fn clear(&self) -> impl Future<Output = Result<(), StoreError>> + Send {
+        async { self.clear_if(self.stamp(0).await?).await }
     }
 }
 

@@ -118,7 +118,7 @@ pub(crate) struct Place<'a> {
 
 /// Either kind of view. No user code runs until a future is polled, where its panics are caught.
 pub(crate) trait AnyView<I, O>: Send + Sync {
-    fn clear(&self) -> Call<'_, ()>;
+    fn clear_if(&self, stamp: u64) -> Call<'_, ()>;
 
     fn stamp(&self, fresh: u64) -> Call<'_, u64>;
 
@@ -140,8 +140,8 @@ pub(crate) trait AnyView<I, O>: Send + Sync {
 struct Record<V>(V);
 
 impl<I: Sync, O: Sync, V: RecordView<I, O>> AnyView<I, O> for Record<V> {
-    fn clear(&self) -> Call<'_, ()> {
-        Box::pin(async move { self.0.clear().await })
+    fn clear_if(&self, stamp: u64) -> Call<'_, ()> {
+        Box::pin(async move { self.0.clear_if(stamp).await })
     }
 
     fn stamp(&self, fresh: u64) -> Call<'_, u64> {
@@ -174,8 +174,8 @@ impl<I: Sync, O: Sync, V: RecordView<I, O>> AnyView<I, O> for Record<V> {
 struct Rows<V>(V);
 
 impl<I: Sync, O: Sync, V: RowView<I, O>> AnyView<I, O> for Rows<V> {
-    fn clear(&self) -> Call<'_, ()> {
-        Box::pin(async move { self.0.clear().await })
+    fn clear_if(&self, stamp: u64) -> Call<'_, ()> {
+        Box::pin(async move { self.0.clear_if(stamp).await })
     }
 
     fn stamp(&self, fresh: u64) -> Call<'_, u64> {

@@ -5,7 +5,7 @@ use futures::future::join_all;
 
 use super::{assert_refused, odd_keys, sole_winner};
 use crate::limits::{MAX_COMMIT_ENTRIES, MAX_STATE_BYTES};
-use crate::store::{Put, Row, StoreError, Table, Tables};
+use crate::store::{Put, Row, Sentinel, StoreError, Table, Tables};
 use crate::{CommitId, Fence, Key};
 
 /// Checks what [`Tables`] promises.
@@ -23,6 +23,7 @@ pub async fn tables(tables: &impl Tables) {
         largest_puts,
         truncation,
         clearing,
+        clearing_under_a_sentinel,
     );
 }
 
@@ -128,12 +129,36 @@ async fn clearing(tables: &impl Tables) {
     place.create([row(5, 1)]).await;
     place.truncate(3).await;
     other.create([row(5, 1)]).await;
-    tables.clear(&place.table).await.unwrap();
-    tables.clear(&"tables/never written".into()).await.unwrap();
+    tables.clear(&place.table, None).await.unwrap();
+    tables.clear(&"tables/never written".into(), None).await.unwrap();
     assert_eq!(place.all().await, []);
     assert_eq!(other.all().await, [row(5, 1)]);
     place.create([row(0, 2), row(5, 2)]).await;
     assert_eq!(place.all().await, [row(0, 2), row(5, 2)]);
+}
+
+async fn clearing_under_a_sentinel(tables: &impl Tables) {
+    // More keys than a store is likely to clear in one step, on both sides of the sentinel's.
+    let places: Vec<_> =
+        (0..1100).map(|key| Place::new(tables, "sentinel", key.to_string())).collect();
+    let (watched, some) = (&places[1], || places.iter().step_by(100));
+    let clear = async |version| {
+        let Row { index, fence, .. } = row(LAST_INDEX, version);
+        let sentinel = Sentinel { key: watched.key.clone(), index, fence };
+        tables.clear(&watched.table, Some(&sentinel)).await.unwrap();
+    };
+    let count = async || join_all(some().map(Place::all)).await.concat().len();
+    join_all(places.iter().map(|place| place.create([row(0, 1)]))).await;
+    watched.create([row(LAST_INDEX, 1)]).await;
+
+    clear(2).await;
+    assert_eq!(count().await, some().count(), "a clear under another sentinel took rows");
+    join_all([1, 1].map(&clear)).await;
+    assert_eq!((count().await, watched.all().await), (0, vec![]), "a clear left rows");
+
+    join_all(some().map(|place| place.create([row(0, 2)]))).await;
+    clear(1).await;
+    assert_eq!(count().await, some().count(), "a late clear took rows");
 }
 
 fn row(index: u64, version: u64) -> Row {

@@ -47,6 +47,8 @@ pub(super) struct Open {
     pub(super) log_id: u128,
     /// Pruning holds this shared, so that no view is registered between its check and its effect.
     pub(super) registering: RwLock<()>,
+    /// Held from the look at a clear's sentinel until its last shard is cleared.
+    pub(super) clearing: tokio::sync::Mutex<()>,
     ending: Arc<Ending>,
 }
 
@@ -158,7 +160,8 @@ impl Parts {
         let ending = Arc::new(Ending { wanted, outcome, closing, is_counted });
         let (log_id, registering) = (log.id(), RwLock::new(()));
         tokio::spawn(Keeper { shards: shards.clone(), ending: ending.clone() }.run(log, recovered));
-        let open = Open { shards, common, log_id, registering, ending };
+        let open =
+            Open { shards, common, log_id, registering, clearing: Default::default(), ending };
         Ok(EmbeddedStore { open: Arc::new(open), turn: None })
     }
 }

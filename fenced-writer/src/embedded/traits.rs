@@ -8,8 +8,8 @@ use super::EmbeddedStore;
 use super::format::head::Summary;
 use super::shard::Listing;
 use crate::store::{
-    Catalog, Commit, Expiry, Loaded, Pending, Pruned, Put, Registry, Row, Store, StoreError, Table,
-    Tables,
+    Catalog, Commit, Expiry, Loaded, Pending, Pruned, Put, Registry, Row, Sentinel, Store,
+    StoreError, Table, Tables,
 };
 use crate::{Fence, InputId, Key};
 
@@ -113,8 +113,17 @@ impl Tables for EmbeddedStore {
         self.shard_of(key).truncate(table, key, floor).await
     }
 
-    async fn clear(&self, table: &Table) -> Result<()> {
-        try_join_all(self.open.shards.iter().map(|shard| shard.clear(table))).await.map(drop)
+    async fn clear(&self, table: &Table, sentinel: Option<&Sentinel>) -> Result<()> {
+        let _only_one = self.open.clearing.lock().await;
+        if let Some(at) = sentinel
+            && !at.is(self.get(table, &at.key, at.index).await?.as_ref())
+        {
+            return Ok(());
+        }
+        let last = self.shard_of(sentinel.map_or(table, |at| &at.key));
+        let others = self.open.shards.iter().filter(|shard| !Arc::ptr_eq(shard, last));
+        try_join_all(others.map(|shard| shard.clear(table))).await?;
+        last.clear(table).await
     }
 }
 

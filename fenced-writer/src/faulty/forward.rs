@@ -4,8 +4,8 @@ use futures::future::join_all;
 
 use super::{Call, FaultyStore};
 use crate::store::{
-    Catalog, Commit, Expiry, Loaded, Pending, Pruned, Put, Registry, Row, Store, StoreError, Table,
-    Tables,
+    Catalog, Commit, Expiry, Loaded, Pending, Pruned, Put, Registry, Row, Sentinel, Store,
+    StoreError, Table, Tables,
 };
 use crate::{Fence, InputId, Key};
 
@@ -96,7 +96,8 @@ impl<St: Tables> Tables for FaultyStore<St> {
         pass!(self, Write, [table, key], |store| store.truncate(&table, &key, floor).await)
     }
 
-    async fn clear(&self, table: &Table) -> Result<(), StoreError> {
-        pass!(self, Write, [table], |store| store.clear(&table).await)
+    async fn clear(&self, table: &Table, sentinel: Option<&Sentinel>) -> Result<(), StoreError> {
+        let sentinel = sentinel.cloned();
+        pass!(self, Write, [table, sentinel], |store| store.clear(&table, sentinel.as_ref()).await)
     }
 }

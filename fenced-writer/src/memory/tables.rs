@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{MemoryStore, page};
 use crate::Key;
-use crate::store::{Put, Row, StoreError, Table, Tables};
+use crate::store::{Put, Row, Sentinel, StoreError, Table, Tables};
 
 pub(super) type AllTables = BTreeMap<Table, BTreeMap<Key, Rows>>;
 
@@ -61,8 +61,12 @@ impl Tables for MemoryStore {
         Ok(())
     }
 
-    async fn clear(&self, table: &Table) -> Result<(), StoreError> {
-        self.tables.lock().remove(table);
+    async fn clear(&self, table: &Table, sentinel: Option<&Sentinel>) -> Result<(), StoreError> {
+        let mut tables = self.tables.lock();
+        let row_at = |at: &Sentinel| tables.get(table)?.get(&at.key)?.by_index.get(&at.index);
+        if sentinel.is_none_or(|sentinel| sentinel.is(row_at(sentinel))) {
+            tables.remove(table);
+        }
         Ok(())
     }
 }

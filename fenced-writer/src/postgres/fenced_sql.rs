@@ -56,23 +56,26 @@ impl FencedSql {
     }
 
     /// Runs `sql` and forgets every fence and the stamp, atomically, while no [`run`](Self::run) is
-    /// under way.
+    /// under way. It does nothing unless the [stamp](Self::stamp) is `stamp`.
     ///
     /// # Errors
     ///
     /// The database's failure, or [`StoreError::Permanent`] if the SQL is at fault.
-    pub async fn clear(&self, sql: Sql) -> Result<(), StoreError> {
+    pub async fn clear_if(&self, stamp: u64, sql: Sql) -> Result<(), StoreError> {
         sql.check()?;
         let database = &self.store.shared.database;
         let transaction = database.transaction(Purpose::AloneSql, Durability::Synced).await?;
-        let call = Call::to("begin_epoch").value(self.view.as_bytes());
+        let call = Call::to("begin_epoch_if").value(self.view.as_bytes()).value(bigint(stamp));
         let (transaction, rows) = transaction.call(call).await?;
+        let Some(old_fences) = rows[0].get::<_, Option<Vec<u8>>>(0) else {
+            return Ok(transaction.commit().await?);
+        };
         transaction.commit_after_sql(&[(0, &sql)], database.timeout).await?;
 
         // The old fences count for nothing now, so nobody need wait for their space.
-        let (store, old_fences) = (self.store.clone(), rows[0].get::<_, Vec<u8>>(0));
+        let store = self.store.clone();
         tokio::spawn(async move {
-            if let Err(error) = store.clear_rows(&old_fences).await {
+            if let Err(error) = store.clear_rows(&old_fences, None).await {
                 tracing::warn!(%error, "could not delete a cleared view's old fences");
             }
         });

@@ -1,10 +1,12 @@
 //! The store's [`Tables`] side.
 
-use super::call::Call;
+use std::iter;
+
+use super::call::{Call, bigint};
 use super::operation::{PutRows, ReadRows, Truncate};
 use super::{PostgresStore, refused_unless};
 use crate::Key;
-use crate::store::{Put, Row, StoreError, Table, Tables};
+use crate::store::{Put, Row, Sentinel, StoreError, Table, Tables};
 
 impl Tables for PostgresStore {
     async fn get(&self, table: &Table, key: &Key, index: u64) -> Result<Option<Row>, StoreError> {
@@ -46,16 +48,28 @@ impl Tables for PostgresStore {
         Ok(())
     }
 
-    async fn clear(&self, table: &Table) -> Result<(), StoreError> {
-        self.clear_rows(table.as_bytes()).await
+    async fn clear(&self, table: &Table, sentinel: Option<&Sentinel>) -> Result<(), StoreError> {
+        self.clear_rows(table.as_bytes(), sentinel).await
     }
 }
 
 impl PostgresStore {
-    pub(super) async fn clear_rows(&self, table: &[u8]) -> Result<(), StoreError> {
+    pub(super) async fn clear_rows(
+        &self,
+        table: &[u8],
+        sentinel: Option<&Sentinel>,
+    ) -> Result<(), StoreError> {
         let mut next = Some(Vec::new());
         while let Some(start) = next {
-            let call = Call::to("clear_rows").value(table).value(&*start);
+            let call = match sentinel {
+                None => Call::to("clear_rows").value(table).value(&*start),
+                Some(at) => Call::to("clear_rows_if")
+                    .value(table)
+                    .value(&*start)
+                    .value(at.key.as_bytes())
+                    .value(bigint(at.index))
+                    .fences(iter::once(at.fence)),
+            };
             next = self.change(call).await?[0].get(0);
         }
         Ok(())

@@ -17,7 +17,7 @@ pub use bytes::Bytes;
 pub use catalog::{Catalog, Expiry, Pending, Pruned, Registry};
 pub use error::{Cause, StoreError};
 pub use record::{Commit, Loaded, Micros, Record, StoredEntry};
-pub use tables::{Put, Row, Table, Tables};
+pub use tables::{Put, Row, Sentinel, Table, Tables};
 #[cfg(feature = "embedded")]
 pub(crate) use {record::check_commit, tables::check_put};
 

@@ -51,7 +51,32 @@ pub trait Tables: Clone + Send + Sync + 'static {
     ) -> impl Future<Output = Result<(), StoreError>> + Send;
 
     /// Durably removes all of a table's rows and floors. A call that fails may have removed some.
-    fn clear(&self, table: &Table) -> impl Future<Output = Result<(), StoreError>> + Send;
+    ///
+    /// With a `sentinel`, it removes nothing unless that row is there, and removes that row last.
+    /// So once one such call has succeeded, no other has any effect, however late it comes.
+    fn clear(
+        &self,
+        table: &Table,
+        sentinel: Option<&Sentinel>,
+    ) -> impl Future<Output = Result<(), StoreError>> + Send;
+}
+
+/// The row that a [`Tables::clear`] depends on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sentinel {
+    /// Its key.
+    pub key: Key,
+    /// Its index.
+    pub index: u64,
+    /// The fence that it must have.
+    pub fence: Fence,
+}
+
+impl Sentinel {
+    /// Whether the row `found` in its place is the sentinel.
+    pub fn is(&self, found: Option<&Row>) -> bool {
+        found.is_some_and(|row| row.fence == self.fence)
+    }
 }
 
 /// One row of a table.

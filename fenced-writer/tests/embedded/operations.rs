@@ -122,7 +122,7 @@ impl Operation {
                 store.put(&table, &key, puts).await.into_iter().map(shown).collect()
             }
             Self::Truncate(table, key, floor) => shown(store.truncate(&table, &key, floor).await),
-            Self::Clear(table) => shown(store.clear(&table).await),
+            Self::Clear(table) => shown(store.clear(&table, None).await),
         }
     }
 }

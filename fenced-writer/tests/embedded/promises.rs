@@ -108,7 +108,7 @@ fn refilling_a_cleared_table_reads_nothing_from_the_index() {
         let machine = Machine::new(1).with(|settings| settings.memory_bytes(4 << 20));
         let (store, key) = (machine.open().await, Key::from("a"));
         store.put(&key, &key, vec![new_row(0, 8)]).await.remove(0).unwrap();
-        store.clear(&key).await.unwrap();
+        store.clear(&key, None).await.unwrap();
         store.materialise().await.unwrap();
 
         let steps = machine.index.steps();
@@ -251,7 +251,7 @@ async fn what_the_index_could_not_hold_never_reaches_the_log() {
         store.put(&long, &short, vec![new_row(0, 8)]).await.remove(0),
         store.put(&short, &short, vec![new_row(1 << 63, 8)]).await.remove(0),
         store.truncate(&short, &long, 1).await,
-        store.clear(&long).await,
+        store.clear(&long, None).await,
     ] {
         assert!(matches!(permanent_cause(&refused.unwrap_err()), Error::Invalid(_)));
     }

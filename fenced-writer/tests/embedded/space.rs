@@ -109,7 +109,7 @@ async fn pruning_deleting_truncating_and_clearing_each_give_the_space_back() {
             0 => prune_all(&store, keep_last(10)).await,
             1 => store.commit(deletion_after(&key, &record(&store, &key).await)).await.unwrap(),
             2 => store.truncate(&table, &key, 2990).await.unwrap(),
-            _ => store.clear(&table).await.unwrap(),
+            _ => store.clear(&table, None).await.unwrap(),
         }
         assert!(size().await < 100_000, "way {way}: {:?}", store.stats());
     }
@@ -174,7 +174,7 @@ fn clearing_a_table_on_a_full_disk_returns_with_its_space_free() {
         }
         fill(&store, 32, || true).await;
         let before = machine.index.used_bytes();
-        store.clear(&table).await.unwrap();
+        store.clear(&table, None).await.unwrap();
         assert!(machine.index.used_bytes() < before - 900_000);
         store.put(&table, &table, vec![new_row(0, 150_000)]).await.remove(0).unwrap();
     });

@@ -102,7 +102,7 @@ async fn random_call(
         }
         17 => both!(get(table, key, index)),
         18 => both!(range(table, key, index / 2, limit)),
-        _ if limit == 0 => both!(clear(table)),
+        _ if limit == 0 => both!(clear(table, None)),
         _ => both!(truncate(table, key, index)),
     }
 }

@@ -44,7 +44,7 @@ async fn use_everything(store: &PostgresStore, round: u64) {
     store.range(&table, &long, 0, 2).await.unwrap();
     store.truncate(&table, &long, round).await.unwrap();
     store.put(&scratch, &long, new_rows([0])).await.remove(0).unwrap();
-    store.clear(&scratch).await.unwrap();
+    store.clear(&scratch, None).await.unwrap();
 
     let fences = FencedSql::new(store, "view");
     fences.run(&long, fences.fence(&long).await.unwrap(), end, Sql::default()).await.unwrap();
@@ -128,7 +128,7 @@ async fn size_stays_flat_over_ten_retention_windows_and_comes_back_in_the_end() 
     for key in &keys {
         land(&store, deletion(key, fence(&store, key).await)).await;
     }
-    store.clear(&table).await.unwrap();
+    store.clear(&table, None).await.unwrap();
     server.sql("VACUUM ferry.entries, ferry.view_rows");
     assert_eq!(server.sql("SELECT pg_relation_size('ferry.entries')"), "0");
     server.sql("REINDEX SCHEMA CONCURRENTLY ferry");
@@ -183,7 +183,7 @@ async fn pruning_truncating_and_clearing_finish_what_takes_several_steps() {
 
     store.truncate(&table, &key, 25_000).await.unwrap();
     assert_eq!(SERVER.sql("SELECT count(*) FROM steps.view_rows"), "24500");
-    store.clear(&table).await.unwrap();
+    store.clear(&table, None).await.unwrap();
     let left = "SELECT (SELECT count(*) FROM steps.view_rows), count(*) FROM steps.view_keys";
     assert_eq!(SERVER.sql(left), "0|0");
 }

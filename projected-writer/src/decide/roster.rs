@@ -25,6 +25,9 @@ struct Listing {
     stamp: Option<u64>,
     /// A rebuild has been asked for, and the view is not yet known to have been cleared.
     emptying: bool,
+    /// Once that rebuild can no longer be refused, the stamp that its clear depends on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    condemned: Option<u64>,
 }
 
 impl Roster {
@@ -64,14 +67,33 @@ impl Roster {
         }
     }
 
-    /// Starts a new epoch, whatever the listing said: markers set before a `clear` are void.
-    pub(crate) fn emptied(&mut self, name: &str, stamp: Option<u64>) {
-        self.views.insert(name.into(), Listing { epoch: self.generation, stamp, emptying: false });
+    /// Starts a new epoch: markers set before a `clear` are void.
+    fn emptied(&mut self, name: &str, stamp: Option<u64>) {
+        let listing = Listing { epoch: self.generation, stamp, emptying: false, condemned: None };
+        self.views.insert(name.into(), listing);
     }
 
     pub(crate) fn set_emptying(&mut self, name: &str, emptying: bool) {
         if let Some(listed) = self.views.get_mut(name) {
             listed.emptying = emptying;
+        }
+    }
+
+    /// Lets any process clear a view that is emptying, for as long as it has `stamp`.
+    pub(crate) fn condemn(&mut self, name: &str, stamp: u64) {
+        if let Some(listed) = self.views.get_mut(name).filter(|listed| listed.emptying) {
+            listed.condemned.get_or_insert(stamp);
+        }
+    }
+
+    pub(crate) fn condemned(&self, name: &str) -> Option<u64> {
+        self.views.get(name)?.condemned
+    }
+
+    /// Ends the emptying that condemned the stamp `old`, which has given way to `new`.
+    pub(crate) fn cleared(&mut self, name: &str, old: u64, new: u64) {
+        if self.condemned(name) == Some(old) {
+            self.emptied(name, Some(new));
         }
     }
 

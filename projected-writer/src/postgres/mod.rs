@@ -53,8 +53,8 @@ impl<I: 'static, O: 'static> View for SqlView<I, O> {
         &self.name
     }
 
-    async fn clear(&self) -> Result<(), StoreError> {
-        self.fences.clear(written(|sql| self.projection.clear(sql))).await
+    async fn clear_if(&self, stamp: u64) -> Result<(), StoreError> {
+        self.fences.clear_if(stamp, written(|sql| self.projection.clear(sql))).await
     }
 
     async fn stamp(&self, fresh: u64) -> Result<u64, StoreError> {

@@ -5,7 +5,7 @@ mod record;
 mod rows;
 
 use fenced_writer::limits::MAX_KEY_BYTES;
-use fenced_writer::store::{Put, Row, StoreError, Table, Tables};
+use fenced_writer::store::{Put, Row, Sentinel, StoreError, Table, Tables};
 use fenced_writer::{Fence, Key};
 use futures::FutureExt;
 
@@ -73,6 +73,12 @@ impl<T: Tables> Shelf<T> {
             }
             verdict => verdict.map(|()| fresh),
         }
+    }
+
+    async fn clear_if(&self, stamp: u64) -> Result<(), StoreError> {
+        let Row { index, fence, .. } = format::stamp_row(stamp);
+        let sentinel = Sentinel { key: format::STAMP_KEY.into(), index, fence };
+        self.tables.clear(&self.name, Some(&sentinel)).await
     }
 }
 

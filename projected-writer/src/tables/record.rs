@@ -127,8 +127,8 @@ impl<T: Tables, V: 'static, I: 'static, O: 'static> View for RecordTable<T, V, I
         &self.0.shelf.name
     }
 
-    async fn clear(&self) -> Result<(), StoreError> {
-        self.0.shelf.tables.clear(&self.0.shelf.name).await
+    async fn clear_if(&self, stamp: u64) -> Result<(), StoreError> {
+        self.0.shelf.clear_if(stamp).await
     }
 
     async fn stamp(&self, fresh: u64) -> Result<u64, StoreError> {

@@ -171,8 +171,8 @@ impl<T: Tables, R: 'static, I: 'static, O: 'static> View for RowTable<T, R, I, O
         &self.0.shelf.name
     }
 
-    async fn clear(&self) -> Verdict {
-        self.0.shelf.tables.clear(&self.0.shelf.name).await
+    async fn clear_if(&self, stamp: u64) -> Verdict {
+        self.0.shelf.clear_if(stamp).await
     }
 
     async fn stamp(&self, fresh: u64) -> Result<u64, StoreError> {

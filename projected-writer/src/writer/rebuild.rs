@@ -1,10 +1,11 @@
 //! Emptying a view so that the sweeper refills it, and retiring one.
 
-use fenced_writer::store::Catalog;
+use fenced_writer::store::{Catalog, StoreError};
 use fenced_writer::{Fence, Key, Value};
 use futures::TryStreamExt;
 use futures::future::join_all;
 
+use super::registry::RACES;
 use super::sweep::{KEYS_A_PAGE, Purpose};
 use super::{Limit, ProjectedWriter, Shared, Slot};
 use crate::decide::Roster;
@@ -51,12 +52,20 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
         let slot = &shared.slots[index];
         {
             let _emptying = slot.emptying.lock().await;
+            // An earlier rebuild's clear may be long past, and must not count as this one's.
+            shared.finish_emptying(slot).await?;
             let ask = |roster: &mut Roster| {
                 roster.admit(view, None);
                 roster.set_emptying(view, true);
             };
+            let epoch = shared.terms.epoch(index);
             shared.amend_roster(ask).await?;
             shared.finish_emptying(slot).await?;
+            if shared.terms.epoch(index) == epoch {
+                // Another process was the first to refuse it.
+                let refusal = shared.find_unretained(slot).await?;
+                return Err(refusal.unwrap_or_else(|| Fault::Catalog(StoreError::Refused).into()));
+            }
         }
         let mut so_far = Progress { done: 0, total: shared.count_pending().await? };
         progress(so_far);
@@ -108,22 +117,39 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         join_all(rebuilds).await.into_iter().flatten().collect()
     }
 
-    /// Clears a view that is listed as emptying. No marker moves meanwhile, so retention stands
-    /// still, and what the logs have now they will have for the refill.
+    /// Clears the view if it is listed as emptying. Any number of processes may do so at once.
     async fn finish_emptying(&self, slot: &Slot<I, O>) -> Result<(), ViewError> {
         let of_view = |fault| slot.error(None, fault);
-        if let Some(refusal) = self.find_unretained(slot).await.map_err(of_view)? {
-            self.amend_roster(|roster| roster.set_emptying(&slot.name, false)).await?;
-            return Err(refusal);
+        let Some(old) = self.condemn(slot).await? else { return Ok(()) };
+        let limit = Limit::each(self.settings.sweep_timeout * CLEAR_FACTOR);
+        limit.ask(slot.view.clear_if(old)).await.map_err(of_view)?;
+        let new = self.stamp(slot).await.map_err(of_view)?;
+        Ok(self.amend_roster(|roster| roster.cleared(&slot.name, old, new)).await?)
+    }
+
+    /// Returns the stamp to clear, unless the view is not emptying. No marker moves meanwhile, so
+    /// retention stands still, and what the logs have now they will have for the refill.
+    async fn condemn(&self, slot: &Slot<I, O>) -> Result<Option<u64>, ViewError> {
+        let of_view = |fault| slot.error(None, fault);
+        for _ in 0..RACES {
+            let roster = self.refresh_terms().await?;
+            let condemned = roster.condemned(&slot.name);
+            if condemned.is_some() || !roster.is_emptying(&slot.name) {
+                return Ok(condemned);
+            }
+            // Both findings are newer than `roster`, and count only if that still stands.
+            let refusal = self.find_unretained(slot).await.map_err(of_view)?;
+            let stamp = self.stamp(slot).await.map_err(of_view)?;
+            let next = roster.amended(|next| match refusal {
+                Some(_) => next.set_emptying(&slot.name, false),
+                None => next.condemn(&slot.name, stamp),
+            });
+            let stands = self.replace_roster(&next.expect("either is a change")).await?;
+            if let Some(refusal) = refusal.filter(|_| stands) {
+                return Err(refusal);
+            }
         }
-        // Another process may have done it during the search.
-        if !self.refresh_terms().await?.is_emptying(&slot.name) {
-            return Ok(());
-        }
-        let timeout = self.settings.sweep_timeout;
-        Limit::each(timeout * CLEAR_FACTOR).ask(slot.view.clear()).await.map_err(of_view)?;
-        let stamp = self.stamp(slot).await.map_err(of_view)?;
-        Ok(self.amend_roster(|roster| roster.emptied(&slot.name, Some(stamp))).await?)
+        Err(Fault::Catalog(StoreError::Refused).into())
     }
 
     /// Looks for a key that the view could not be refilled with.

@@ -12,7 +12,7 @@ use crate::Fault;
 use crate::decide::Roster;
 
 /// Each lost race means that another process changed the list, which is rare.
-const RACES: usize = 16;
+pub(super) const RACES: usize = 16;
 
 impl<St, S, I, O> Shared<St, S, I, O> {
     pub(super) fn names(&self) -> Vec<Arc<str>> {
@@ -114,7 +114,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
     }
 
     /// Returns `false` if the stored roster must be read again.
-    async fn replace_roster(&self, next: &Roster) -> Result<bool, Fault> {
+    pub(super) async fn replace_roster(&self, next: &Roster) -> Result<bool, Fault> {
         let write = self.fenced.store().set_registry(next.encode().map_err(Fault::Catalog)?);
         match self.unhurried().catalog(write).await {
             Ok(()) => self.adopt(next),

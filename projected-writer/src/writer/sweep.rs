@@ -117,7 +117,7 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         let outages: Vec<_> = outages.collect();
         failures.extend(outages.iter().flatten().cloned());
         let before = std::mem::replace(&mut self.survey.lock().failures, failures.clone());
-        for error in failures.iter().filter(|_| before.is_empty()) {
+        for error in outages.iter().flatten().filter(|_| before.is_empty()) {
             tracing::warn!(%error, "a view is failing");
         }
         let settles = roster.terms(&self.names()).settles;

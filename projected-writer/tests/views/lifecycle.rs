@@ -61,6 +61,20 @@ async fn a_rebuild_cut_short_is_finished_by_another_process() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_clear_that_arrives_after_its_rebuild_and_a_pruning_takes_nothing() {
+    let world = Fixture::new();
+    let tables = FaultyStore::new(world.tables.clone(), 0);
+    let first = world.unswept(Views::new().record(totals(&tables)));
+    tables.script(Call::Write, [Weather::Late(60 * SECOND)]);
+    first.rebuild(TOTALS, |_| {}).await.unwrap_err();
+    drop(first);
+
+    let _second = pruned_to_the_last_two(&world, world.record()).await;
+    sleep(120 * SECOND).await;
+    assert_eq!((world.total("a").await, world.pending().await), (Some((5, 5)), vec![]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_view_emptied_behind_the_writers_back_is_refilled() {
     let world = Fixture::new();
     let writer = world.writer(world.both());

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fenced_writer::store::{
-    Catalog, Commit, Expiry, Loaded, Pending, Pruned, Put, Registry, Row, Store, StoreError, Table,
-    Tables,
+    Catalog, Commit, Expiry, Loaded, Pending, Pruned, Put, Registry, Row, Sentinel, Store,
+    StoreError, Table, Tables,
 };
 use fenced_writer::{Fence, InputId, Key, MemoryStore};
 use parking_lot::Mutex;
@@ -22,11 +22,19 @@ pub(crate) struct Rig {
     pub(crate) puts_fail: bool,
     pub(crate) puts_hang: bool,
     pub(crate) clears_hang: bool,
+    /// The most rows that one call may put, and what becomes of a larger one.
+    pub(crate) most_puts: Option<(usize, Beyond)>,
     /// This key's commits and puts take an hour.
     pub(crate) slow_key: Option<Key>,
     pub(crate) weakening: Option<Weakening>,
     /// How often each row of the row view was written since it was last cleared.
     pub(crate) row_writes: BTreeMap<(Key, u64), usize>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Beyond {
+    Fails,
+    Hangs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -134,7 +142,11 @@ impl Tables for Rigged {
         mut puts: Vec<Put>,
     ) -> Vec<Result<(), StoreError>> {
         self.dawdle(key).await;
-        if self.rig().puts_hang {
+        let beyond = self.rig().most_puts.filter(|(most, _)| puts.len() > *most).map(|it| it.1);
+        if beyond == Some(Beyond::Fails) {
+            return vec![Err(StoreError::permanent("no room")); puts.len()];
+        }
+        if self.rig().puts_hang || beyond == Some(Beyond::Hangs) {
             std::future::pending::<()>().await;
         }
         if self.rig().puts_fail {
@@ -162,13 +174,14 @@ impl Tables for Rigged {
         self.inner.truncate(table, key, floor).await
     }
 
-    async fn clear(&self, table: &Table) -> Result<(), StoreError> {
+    async fn clear(&self, table: &Table, sentinel: Option<&Sentinel>) -> Result<(), StoreError> {
         if self.rig().clears_hang {
             std::future::pending::<()>().await;
         }
-        if **table == *ROWS {
+        let at = sentinel.expect("views clear under their stamp");
+        if **table == *ROWS && at.is(self.get(table, &at.key, at.index).await?.as_ref()) {
             self.rig().row_writes.clear();
         }
-        self.inner.clear(table).await
+        self.inner.clear(table, sentinel).await
     }
 }

@@ -266,8 +266,12 @@ impl<V: View> View for Unfenced<V> {
         self.0.name()
     }
 
-    async fn clear(&self) -> Result<(), StoreError> {
-        self.0.clear().await
+    async fn stamp(&self, fresh: u64) -> Result<u64, StoreError> {
+        self.0.stamp(fresh).await
+    }
+
+    async fn clear_if(&self, stamp: u64) -> Result<(), StoreError> {
+        self.0.clear_if(stamp).await
     }
 }
 

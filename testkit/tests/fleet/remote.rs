@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fenced_writer::store::{
-    Catalog, Commit, Expiry, Loaded, Pending, Pruned, Put, Registry, Row, Store, StoreError, Table,
-    Tables,
+    Catalog, Commit, Expiry, Loaded, Pending, Pruned, Put, Registry, Row, Sentinel, Store,
+    StoreError, Table, Tables,
 };
 use fenced_writer::{Fence, InputId, Key};
 
@@ -129,8 +129,9 @@ impl Tables for Remote {
         self.call(async move |host| host.store.truncate(&table, &key, floor).await).await
     }
 
-    async fn clear(&self, table: &Table) -> Reply<()> {
+    async fn clear(&self, table: &Table, sentinel: Option<&Sentinel>) -> Reply<()> {
         let table = table.clone();
-        self.call(async move |host| host.store.clear(&table).await).await
+        let sentinel = sentinel.cloned();
+        self.call(async move |host| host.store.clear(&table, sentinel.as_ref()).await).await
     }
 }

@@ -19,7 +19,7 @@ const MIGRATIONS: &[&[&str]] = &[
         include_str!("../sql/1_views.sql"),
         include_str!("../sql/1_fenced_sql.sql"),
     ],
-    &[include_str!("../sql/2_logs.sql")],
+    &[include_str!("../sql/2_logs.sql"), include_str!("../sql/2_views.sql")],
 ];
 
 /// What each function runs under. Its queries are planned once for each server process, and can

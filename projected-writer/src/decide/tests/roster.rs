@@ -36,6 +36,23 @@ fn only_a_new_stamp_starts_a_new_epoch_and_not_during_a_rebuild() {
 }
 
 #[test]
+fn once_a_stamp_is_condemned_only_its_clear_ends_the_emptying() {
+    assert_eq!(with_one_view().amended(|next| next.condemn("v", 7)), None);
+    let asked = with_one_view().amended(|next| next.set_emptying("v", true)).unwrap();
+    assert!(!asked.amended(|next| next.set_emptying("v", false)).unwrap().is_emptying("v"));
+
+    let condemned = asked.amended(|next| next.condemn("v", 7)).unwrap();
+    assert_eq!((asked.condemned("v"), condemned.condemned("v")), (None, Some(7)));
+    assert_eq!(Roster::decode(&condemned.encode().unwrap()).unwrap(), condemned);
+    assert_eq!(condemned.amended(|next| next.condemn("v", 8)), None);
+    assert_eq!(condemned.amended(|next| next.cleared("v", 6, 8)), None);
+
+    let cleared = condemned.amended(|next| next.cleared("v", 7, 8)).unwrap();
+    assert_eq!((cleared.is_emptying("v"), cleared.condemned("v")), (false, None));
+    assert_eq!(cleared.terms(&["v".into()]).epochs, [4]);
+}
+
+#[test]
 fn a_process_settles_keys_only_if_its_views_are_those_listed_and_none_is_emptying() {
     let roster = with_one_view();
     assert!(roster.terms(&["v".into()]).settles);
