@@ -231,8 +231,13 @@ impl Memory {
     /// The shelf's summary, unless only the index can tell.
     #[inline]
     pub(super) fn shelf(&self, name: &ShelfName) -> Option<Shelf> {
+        self.changed_shelf(name).or_else(|| self.shelves.get(name)).copied()
+    }
+
+    #[inline]
+    fn changed_shelf(&self, name: &ShelfName) -> Option<&Shelf> {
         let changed = self.generations().find_map(|generation| generation.shelves.get(name));
-        changed.map(|changes| changes.shelf).or_else(|| self.shelves.get(name).copied())
+        changed.map(|changes| &changes.shelf)
     }
 
     /// Whether `index` is known to lie in a gap between the shelf's rows.

@@ -1,7 +1,10 @@
 //! Brings what a batch will touch into the processor's cache.
 //!
 //! One lookup among many keys waits for three misses in a row. Here no load waits for another
-//! key's, so the processor has many under way at once. Only speed depends on this.
+//! key's, so the processor has many under way at once.
+//!
+//! What it touches depends on the maps' random seeds. So it only peeks at the caches: a use that they
+//! counted would change what they evict, and a simulation would not replay.
 
 use std::hash::{BuildHasher, Hash};
 use std::hint::black_box;
@@ -12,7 +15,7 @@ use indexmap::map::RawEntryApiV1;
 use smallvec::SmallVec;
 
 use super::Memory;
-use crate::embedded::format::head::ShelfName;
+use crate::embedded::format::head::{Head, ShelfName};
 use crate::embedded::format::item::Item;
 
 /// How many writes to warm at a time, so that they are still in the cache when their turn comes.
@@ -21,13 +24,18 @@ pub(crate) const WARMED_AT_ONCE: usize = 64;
 impl Memory {
     /// For reading these keys' heads.
     pub(crate) fn warm_heads<'a>(&self, keys: impl Iterator<Item = &'a str>) {
-        let older = |key| self.head(key).map_or(0, |head| head.warm());
+        let older =
+            |key| self.changed_head(key).or_else(|| self.heads.peek(key)).map_or(0, Head::warm);
         warm(&self.active.logs, keys, |key, log| warm_text(key) ^ log.head.warm(), older);
     }
 
     /// For reading or changing these shelves.
     pub(crate) fn warm_shelves<'a>(&self, names: impl Iterator<Item = &'a ShelfName>) {
-        let older = |name| self.shelf(name).map_or(0, |shelf| shelf.end);
+        let older = |name| {
+            self.changed_shelf(name)
+                .or_else(|| self.shelves.peek(name))
+                .map_or(0, |shelf| shelf.end)
+        };
         warm(&self.active.shelves, names, |name, rows| warm_text(&name.key) ^ rows.warm(), older);
     }
 
