@@ -69,8 +69,8 @@ fn writes_resume_by_themselves_after_pruning() {
         fill(&store, 32, || true).await;
         prune_all(&store, keep_last(1)).await;
         waits(std::future::pending::<()>()).await;
+        assert!(!store.stats().is_full, "it must not take a write to say so");
         append(&store, 0, 8, 4000).await.unwrap();
-        assert!(!store.stats().is_full);
     });
 }
 
@@ -114,6 +114,23 @@ async fn pruning_deleting_truncating_and_clearing_each_give_the_space_back() {
         assert!(size().await < 100_000, "way {way}: {:?}", store.stats());
     }
     store.close().await.unwrap();
+}
+
+#[test]
+fn truncating_gives_the_space_back_whatever_lies_past_the_rows() {
+    // Many rows stay, few stay, and none stays but the far one.
+    for floor in [800, 990, 1000] {
+        simulate(async {
+            let machine = Machine::new(1).with(|settings| settings.memory_bytes(64 << 20));
+            let (store, name) = (machine.open().await, Key::from("a"));
+            let rows = (0..1000).chain([1 << 62]).map(|index| new_row(index, 1000));
+            assert!(store.put(&name, &name, rows.collect()).await.iter().all(Result::is_ok));
+            store.materialise().await.unwrap();
+            store.truncate(&name, &name, floor).await.unwrap();
+            store.materialise().await.unwrap();
+            assert!(machine.index.used_bytes() < (1010 - floor) * 1100, "at {floor}");
+        });
+    }
 }
 
 #[test]

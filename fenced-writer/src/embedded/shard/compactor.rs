@@ -1,8 +1,12 @@
 //! The index's upkeep: merging, freeing garbage, and filling the filter.
 
+use std::pin::pin;
 use std::sync::Arc;
 
+use tokio::time::timeout;
+
 use super::Shard;
+use super::space::MEASUREMENT_LIFE;
 use crate::embedded::error::{Error, Result};
 use crate::embedded::format::hash::{Fingerprint, Secret};
 use crate::embedded::format::head::ShelfName;
@@ -47,9 +51,22 @@ impl Shard {
                 !state.index.is_merging
             };
             if is_idle {
-                self.wake_compactor.notified().await;
+                self.rest().await;
             }
         }
+    }
+
+    /// Waits for work. While the disk is short it watches for room, since writers may have given up.
+    async fn rest(&self) {
+        let mut woken = pin!(self.wake_compactor.notified());
+        while self.state.lock().space.is_short() {
+            if timeout(MEASUREMENT_LIFE, &mut woken).await.is_ok() {
+                return;
+            }
+            // A failure leaves the store short, and the next write reports it.
+            let _ = self.measure().await;
+        }
+        woken.await;
     }
 
     /// Does one merge of the tree if it needs any, and says whether it did.
@@ -57,7 +74,7 @@ impl Shard {
         let (garbage, is_due) = {
             let state = self.state.lock();
             let (garbage, size) = (state.index.garbage[tree.0], state.index.usage[tree.0].bytes);
-            (garbage, is_worth_freeing(garbage, size, state.space.is_short))
+            (garbage, is_worth_freeing(garbage, size, state.space.is_short()))
         };
         if is_due {
             index.reclaim(tree)?;

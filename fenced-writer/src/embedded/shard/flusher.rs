@@ -2,19 +2,15 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::access::GROUP_BYTES;
 use super::queue::Waiting;
-use super::space::Need;
+use super::space::{MEASUREMENT_LIFE, Need};
 use super::{Shard, State};
 use crate::embedded::error::Error;
 use crate::store::StoreError;
-
-/// The disk is measured again this often while there are writes.
-const MEASUREMENT_LIFE: Duration = Duration::from_secs(1);
 
 /// A buffer that large writes have grown past this is let go once they end.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;

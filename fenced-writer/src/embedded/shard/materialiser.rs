@@ -56,11 +56,11 @@ impl Shard {
         let frees_much = |tree: Tree| {
             let (fresh, size) = (active.garbage[tree.0], state.index.usage[tree.0].bytes);
             let garbage = fresh.saturating_add(state.index.garbage[tree.0]);
-            let least = if state.space.is_short { 1 } else { budget.generation as u64 / 2 };
-            fresh > 0 && garbage >= least && is_worth_freeing(garbage, size, state.space.is_short)
+            let least = if state.space.is_short() { 1 } else { budget.generation as u64 / 2 };
+            fresh > 0 && garbage >= least && is_worth_freeing(garbage, size, state.space.is_short())
         };
         active.size() >= budget.generation
-            || (state.space.is_short && active.size() >= budget.generation / 16)
+            || (state.space.is_short() && active.size() >= budget.generation / 16)
             || state.index.flush_wanted
             || Tree::histories().any(frees_much)
             || self.common.generation() != state.index.listed

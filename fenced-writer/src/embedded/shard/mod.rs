@@ -139,7 +139,7 @@ impl Shard {
         stats.index_bytes += state.index.bytes();
         stats.lag_bytes += state.lag_bytes();
         stats.memory_bytes += state.memory.bytes() + state.index.cached_bytes;
-        stats.is_full |= state.space.is_short;
+        stats.is_full |= state.space.is_short();
         stats.ingestions += state.index.retired;
     }
 }

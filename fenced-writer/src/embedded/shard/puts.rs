@@ -15,10 +15,13 @@ use crate::Key;
 use crate::embedded::error::Error;
 use crate::embedded::format::head::{Shelf, ShelfName};
 use crate::embedded::format::item::{self, Freed, RowItem};
-use crate::store::{Put, StoreError, Table, check_put};
+use crate::store::{Put, Row, StoreError, Table, check_put};
 
 /// What a row takes of the index beside its value.
 const ROW_OVERHEAD_BYTES: usize = 24;
+
+/// How many rows are read to learn how much a truncation frees.
+const SAMPLED_ROWS: usize = 64;
 
 type Verdicts = Vec<Result<(), StoreError>>;
 
@@ -68,15 +71,16 @@ impl Shard {
     ) -> Result<(), StoreError> {
         let mut name = unnumbered(table, key);
         let staged = self.run(move |at| {
+            let shelf = at.current_shelf(&mut name)?;
+            let bytes = at.bytes_below(&name, &shelf, floor)?;
+            // Again, since the lock may have been released.
             let mut shelf = at.current_shelf(&mut name)?;
             if floor <= shelf.floor {
                 return Ok(None);
             }
             at.await_staged(&name)?;
             at.admit(Need::Freeing, name.table.len() + name.key.len())?;
-            let held = shelf.end.saturating_sub(shelf.floor);
-            let share = u128::from(shelf.bytes) * u128::from(held.min(floor - shelf.floor));
-            let bytes = (share / u128::from(held.max(1))) as u64;
+            let bytes = bytes.min(shelf.bytes);
             let freed = Freed { entries: floor - shelf.floor, bytes };
             (shelf.floor, shelf.bytes) = (floor, shelf.bytes - bytes);
             Ok(Some(at.stage_shelf(&name, &shelf, freed, [].into_iter()).clone()))
@@ -97,7 +101,7 @@ impl Shard {
             Ok(at.stage_sweeping(|out| item::write_clear(out, &table, epoch)))
         });
         staged.await?.outcome().await?;
-        if self.state.lock().space.is_short {
+        if self.state.lock().space.is_short() {
             // Whoever refills the table needs its space. The clearing stands even if this fails.
             let _ = self.flush_to_index().await;
         }
@@ -168,15 +172,31 @@ impl Access<'_> {
             let flaw = "a row's index and fence must be below 2^63".into();
             return Err(Error::Invalid(flaw).permanent().into());
         }
-        let bytes: usize = puts.clone().map(weight).sum();
+        let bytes: usize = puts.clone().map(|put| weight(put.row.value)).sum();
         self.admit(Need::Rows, name.table.len() + name.key.len() + bytes)?;
         for put in puts.clone() {
             if put.row.index + 1 >= shelf.end {
                 (shelf.end, shelf.last) = (put.row.index + 1, put.row.fence);
             }
-            shelf.bytes += if put.expected.is_none() { weight(put) as u64 } else { 0 };
+            shelf.bytes += if put.expected.is_none() { weight(put.row.value) as u64 } else { 0 };
         }
         Ok(self.stage_shelf(name, &shelf, Freed::default(), puts.map(|put| put.row)))
+    }
+
+    /// What the shelf's rows below `floor` take: exactly, unless there are many on both sides. The
+    /// indexes alone do not tell, since they may have any gaps.
+    fn bytes_below(&mut self, name: &ShelfName, shelf: &Shelf, floor: u64) -> Attempt<u64> {
+        let bytes = |rows: &[Row]| rows.iter().map(|row| weight(&row.value)).sum::<usize>() as u64;
+        if floor <= shelf.floor {
+            return Ok(0);
+        }
+        let kept = self.rows(name, shelf, floor, SAMPLED_ROWS)?;
+        if kept.last().is_none_or(|last| last.index + 1 == shelf.end) {
+            return Ok(shelf.bytes.saturating_sub(bytes(&kept)));
+        }
+        let sample = self.rows(name, &Shelf { end: floor, ..*shelf }, shelf.floor, SAMPLED_ROWS)?;
+        let (Some(first), Some(last)) = (sample.first(), sample.last()) else { return Ok(0) };
+        Ok(bytes(&sample).saturating_mul(floor - first.index) / (last.index + 1 - first.index))
     }
 
     /// Halts while a staged write concerns the shelf.
@@ -206,6 +226,6 @@ impl Access<'_> {
 }
 
 #[inline]
-fn weight(put: &ProposedPut<'_>) -> usize {
-    put.row.value.len() + ROW_OVERHEAD_BYTES
+fn weight(value: &[u8]) -> usize {
+    value.len() + ROW_OVERHEAD_BYTES
 }

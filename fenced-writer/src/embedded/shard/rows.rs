@@ -122,7 +122,7 @@ impl Access<'_> {
     }
 
     /// Takes a page from each layer. The first page of their union is within those pages.
-    fn rows(
+    pub(super) fn rows(
         &mut self,
         name: &ShelfName,
         shelf: &Shelf,

@@ -1,11 +1,16 @@
 //! Keeps enough of the disk free for the store to work its way back from a full one.
 
+use std::time::Duration;
+
 use super::Shard;
 use crate::embedded::error::{Error, Result};
 use crate::embedded::settings::Budget;
 
 /// The disk is measured again after this many bytes, since others may be filling it too.
 const MEASURED_EVERY: u64 = 32 << 20;
+
+/// And after this time, while there are writes or they are being refused.
+pub(super) const MEASUREMENT_LIFE: Duration = Duration::from_secs(1);
 
 /// A written byte may be in the log, in the index and in a merge's output all at once.
 const COPIES: u64 = 3;
@@ -30,8 +35,8 @@ pub(super) struct Space {
     /// The bytes that may be written before the next measurement.
     trusted: u64,
     measurements: u64,
-    /// Whether a write was refused since the last one was let in.
-    pub(super) is_short: bool,
+    /// The `spare` that a refused write needed, until there is that much or an entry is let in.
+    lacked: Option<u64>,
 }
 
 /// What a measurement found.
@@ -53,22 +58,28 @@ impl Space {
     #[inline]
     pub(super) fn take(&mut self, need: Need, bytes: u64, measured: bool) -> bool {
         let cost = bytes * COPIES;
-        let fits = match need {
-            Need::Entries => cost + self.margin <= self.spare,
-            Need::Rows => cost <= self.spare,
-            Need::Freeing => true,
+        let needed = match need {
+            Need::Entries => cost + self.margin,
+            Need::Rows => cost,
+            Need::Freeing => 0,
         };
+        let fits = needed <= self.spare;
         if !measured && need != Need::Freeing && (!fits || bytes > self.trusted) {
             return false;
         }
         if need == Need::Entries || !fits {
-            self.is_short = !fits;
+            self.lacked = (!fits).then_some(needed.max(self.margin));
         }
         if fits {
             self.spare = self.spare.saturating_sub(cost);
             self.trusted = self.trusted.saturating_sub(bytes);
         }
         fits
+    }
+
+    /// Whether writes are being refused.
+    pub(super) fn is_short(&self) -> bool {
+        self.lacked.is_some()
     }
 
     pub(super) fn distrust(&mut self) {
@@ -80,6 +91,7 @@ impl Space {
         let reserve = found.largest_tree + 2 * found.backlog;
         let usable = found.room.saturating_sub(reserve).min(found.log_room);
         (self.spare, self.margin) = (usable.saturating_sub(found.margin), found.margin);
+        self.lacked.take_if(|needed| *needed <= self.spare);
         self.trusted = MEASURED_EVERY;
         self.measurements += 1;
     }
@@ -92,7 +104,7 @@ impl Shard {
         let _only_one = self.measuring.lock().await;
         // The next measurement may have begun before this call; the one after it has not.
         let space_is_known = |space: &Space| {
-            space.measurements > known + 1 || (space.measurements > known && !space.is_short)
+            space.measurements > known + 1 || (space.measurements > known && !space.is_short())
         };
         if space_is_known(&self.state.lock().space) {
             return Ok(());
