@@ -57,7 +57,8 @@ impl<I: Sync, O: Sync> Views<I, O> {
 
     /// Lets the named view start a key afresh at its first retained position, if it needs entries
     /// that retention removed. Otherwise that is a [`NotRetained`](crate::Fault::NotRetained) fault,
-    /// since a sum that starts part of the way through is wrong.
+    /// since a sum that starts part of the way through is wrong. A row view then loses the key's
+    /// earlier rows, even if it [keeps rows](Self::keep_rows).
     ///
     /// # Panics
     ///
@@ -68,7 +69,8 @@ impl<I: Sync, O: Sync> Views<I, O> {
     }
 
     /// Lets the named row view's rows outlive their entries, as an archive's should. Otherwise
-    /// [retention](crate::Builder::retention) removes both.
+    /// [retention](crate::Builder::retention) removes both. Every process that has the view and
+    /// retention must say so.
     ///
     /// # Panics
     ///

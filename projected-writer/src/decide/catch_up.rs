@@ -220,6 +220,17 @@ impl CatchUp {
                 self.stranded = Some(self.held);
                 Step::ReadFence
             }
+            // A deletion leaves a gap, past which the view may find all the rows that it needs.
+            Standing::Unretained
+                if self.kind == Kind::Rows
+                    && self.held.length < log.origin
+                    && self.prefix.is_none() =>
+            {
+                Step::Reset {
+                    expected: self.held,
+                    to: Fence { length: log.origin, ..Fence::START },
+                }
+            }
             Standing::Unretained if self.skips_unretained => reset,
             Standing::Unretained => self.give_up(Stop::Unretained { first: log.floor.length }),
             Standing::Diverged => Step::Done(Err(Stop::Diverged)),

@@ -206,7 +206,6 @@ where
         let saved = row.as_ref().map(format::fence_of).transpose()?;
         let mut fence = saved.and_then(|saved| saved.under(epoch)).unwrap_or(Fence::START);
         let (mut limit, start) = (UNSAVED_ROWS as usize + 1, fence.length);
-        // Bounded, so that it is quick for any key. A catch-up passes over the rest.
         while fence.length - start < LONGEST_SCAN as u64 {
             let rows = self.0.shelf.range(key, fence.length, limit).await?;
             for row in &rows {
@@ -217,11 +216,12 @@ where
                 fence = row.fence;
             }
             if rows.len() < limit && !may_be_cut_short(&rows) {
-                break;
+                return Ok(fence);
             }
             limit = LONGEST_SCAN;
         }
-        Ok(fence)
+        // The scan is bounded, so that it is quick for any key. The next one goes on from here.
+        self.save(key, EpochFence { epoch, fence }, 0).await.map(|()| fence)
     }
 
     async fn advance(&self, key: &Key, epoch: u64, to: Fence) -> Verdict {

@@ -6,14 +6,10 @@ use std::time::Duration;
 
 use fenced_writer::store::Catalog;
 use fenced_writer::{Error, FencedWriter, Retention, Value};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::{Handle, KnownTerms, ProjectedWriter, Settings, Shared, Slot};
 use crate::Views;
-
-/// How many keys of one process's sweeps may hold a large page at once.
-const LARGE_PAGES: usize = 16;
 
 /// Far beyond any use, and far from where adding it to a time overflows.
 const LONGEST_SETTING: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -132,7 +128,6 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Builder<
             survey: Default::default(),
             rebuild_found: Default::default(),
             listing: Default::default(),
-            large_pages: Semaphore::new(LARGE_PAGES),
         });
         let stop = CancellationToken::new().drop_guard();
         let handle = Handle { shared, started: false.into(), task: Default::default(), stop };

@@ -19,6 +19,8 @@ pub(super) struct Run<'a, I, O> {
     pub(super) core: CatchUp,
     /// The time of the first entry that had to be fetched from the log.
     pub(super) lacked_since: Option<SystemTime>,
+    /// Whether a page from the log lengthened the prefix that the view holds.
+    pub(super) advanced: bool,
     slot: &'a Slot<I, O>,
     at: Place<'a>,
     /// The entries of the batch that was just answered.
@@ -35,6 +37,7 @@ impl<'a, I: Value + Sync, O: Value + Sync> Run<'a, I, O> {
         Self {
             core: CatchUp::sweep(slot.kind, slot.skips_unretained),
             lacked_since: None,
+            advanced: false,
             slot,
             at,
             batch: &[],
@@ -119,7 +122,8 @@ impl<'a, I: Value + Sync, O: Value + Sync> Run<'a, I, O> {
             Step::ReadFence => self.core.read_fence(limit.ask(view.fence(at)).await?),
             Step::ReadLog { from, limit: count } => {
                 let is_large = limit.is_for_each_call() && count > FIRST_PAGE + 1;
-                let _permit = if is_large { shared.large_pages.acquire().await.ok() } else { None };
+                let _permit =
+                    if is_large { self.slot.large_pages.acquire().await.ok() } else { None };
                 let (log, page) = limit.run(shared.read_log(at.key, from, count)).await??;
                 self.core.read_log(log, page.first().map(Entry::fence), page.len() as u64);
                 if let Step::WritePage { expected, ref positions } = *self.core.step() {
@@ -127,6 +131,7 @@ impl<'a, I: Value + Sync, O: Value + Sync> Run<'a, I, O> {
                         page[(positions.start - from) as usize..].iter().collect();
                     self.lacked_since.get_or_insert(entries[0].time);
                     self.wrote(&entries, limit.ask(view.write(at, expected, &entries)).await);
+                    self.advanced |= self.core.prefix() != Some(expected);
                 }
             }
             Step::WriteBatch { .. } => match self.batch_to_write() {

@@ -1,6 +1,7 @@
 //! Advancing the store's markers, in bulk and off the path of a write. Losing an advance costs the
 //! sweeper a second look, nothing more.
 
+use std::mem::DropGuard;
 use std::time::Duration;
 
 use fenced_writer::store::{Catalog, StoreError};
@@ -91,6 +92,8 @@ fn highest(noted: Vec<(Edition, Mark)>, edition: Edition) -> Vec<Mark> {
 
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<St, S, I, O> {
     pub(super) async fn keep_flushing_marks(&self) {
+        // Marks signal only once, so one of several flushers must not take the signal with it.
+        let _relay = DropGuard::new(&self.marks.arrived, Notify::notify_one);
         loop {
             self.marks.arrived.notified().await;
             let _ = timeout(GATHERING, self.marks.hurried.notified()).await;

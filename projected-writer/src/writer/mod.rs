@@ -27,7 +27,7 @@ use fenced_writer::{FencedWriter, Key, Lanes, Receipt, Retention, Value, WriteLa
 use futures::future::join3;
 use parking_lot::Mutex;
 use tokio::runtime;
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -78,8 +78,6 @@ struct Shared<St, S, I, O> {
     listing: tokio::sync::Mutex<()>,
     /// Told when a pass finds a view listed as emptying.
     rebuild_found: Notify,
-    /// Bounds the memory of sweeps: a page beyond a key's first needs a permit.
-    large_pages: Semaphore,
 }
 
 #[derive(Clone, Debug)]

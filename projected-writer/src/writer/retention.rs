@@ -14,6 +14,9 @@ use super::{ProjectedWriter, Shared};
 use crate::decide::Kind;
 use crate::{Fault, ViewError};
 
+/// Rows are trimmed at least once in this many passes, since whoever pruned may not have trimmed.
+const PASSES_FOR_A_TRIM: u32 = 8;
+
 impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync>
     ProjectedWriter<St, S, I, O>
 {
@@ -58,11 +61,10 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
     pub(super) async fn keep_retaining(&self) {
         let Some(retention) = self.settings.retention else { return };
         let interval = self.settings.retention_interval.unwrap_or_else(|| retention.interval());
-        // The last process may have ended between the two halves of a pass.
-        let mut rows_are_due = true;
-        loop {
+        let mut rows_are_due = false;
+        for pass in (0..PASSES_FOR_A_TRIM).cycle() {
             let pruned = self.fenced.prune(retention).await;
-            rows_are_due |= !matches!(pruned, Ok(0));
+            rows_are_due |= pass == 0 || !matches!(pruned, Ok(0));
             if let Err(error) = pruned {
                 tracing::warn!(%error, "old entries were not removed");
             }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fenced_writer::plumbing::Cache;
 use fenced_writer::{Fence, Key};
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use crate::decide::{Kind, Troubles};
 use crate::epoch_fence::EpochFence;
@@ -15,6 +16,9 @@ use crate::{Fault, ViewError};
 
 /// Enough for the fences of about 300,000 keys.
 const FENCE_CACHE_BYTES: u64 = 64 << 20;
+
+/// How many keys of one process's sweeps may hold a large page for this view at once.
+const LARGE_PAGES: usize = 16;
 
 pub(super) struct Slot<I, O> {
     member: Member<I, O>,
@@ -27,6 +31,9 @@ pub(super) struct Slot<I, O> {
     pub(super) outage: Mutex<Option<Fault>>,
     /// Held by the task of this process that is emptying the view.
     pub(super) emptying: tokio::sync::Mutex<()>,
+    /// Bounds the memory of sweeps: a page beyond a key's first needs a permit. Each view has its
+    /// own, since one that hangs keeps them.
+    pub(super) large_pages: Semaphore,
 }
 
 impl<I, O> Slot<I, O> {
@@ -39,6 +46,7 @@ impl<I, O> Slot<I, O> {
             troubled: false.into(),
             outage: Default::default(),
             emptying: Default::default(),
+            large_pages: Semaphore::new(LARGE_PAGES),
         }
     }
 

@@ -63,10 +63,11 @@ impl<St: Catalog, S: Value + Default, I: Value + Sync, O: Value + Sync> Shared<S
         let end = run.drive(self).await;
         let visit =
             Visit { prefix: run.core.prefix(), lacked_since: run.lacked_since, failure: None };
-        let Err(fault) = end else {
+        // A view that takes a little each time, as on a full disk, must not be tried ever more rarely.
+        if end.is_ok() || run.advanced {
             slot.if_troubled(|troubles| troubles.succeeded(key));
-            return visit;
-        };
+        }
+        let Err(fault) = end else { return visit };
         let error = slot.error(Some(key), fault.clone());
         let failure = Failure { fault: Arc::new(fault), began, ended: Instant::now() };
         if slot.troubles(|troubles| troubles.sweep_failed(key, &failure)) {

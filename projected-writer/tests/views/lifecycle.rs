@@ -207,6 +207,35 @@ async fn retention_keeps_logs_and_rows_level_unless_the_rows_are_to_be_kept() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn rows_go_even_if_somebody_else_pruned_their_entries() {
+    let world = Fixture::new();
+    let builder = ProjectedWriter::builder(world.fenced(), world.both());
+    let _lenient = builder.retention(Retention::by_count(100, SECOND).unwrap()).build().unwrap();
+    pruned_to_the_last_two(&world, world.both()).await;
+    sleep(5 * SECOND).await;
+    assert_eq!(world.positions("a").await, [3, 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_archive_that_is_retired_too_soon_goes_on_with_all_its_rows() {
+    let world = Fixture::new();
+    let views = Views::new().rows(rows(&world.tables)).keep_rows(ROWS).skip_unretained(ROWS);
+    let writer = world.writer(views);
+    one(&writer, "again", 0, 1).await;
+    writer.delete("again").await.unwrap();
+    write(&writer, "again", 0, &[1; 5]).await;
+    write(&writer, "long", 0, &[1; 9000]).await;
+    sleep(5 * SECOND).await;
+    writer.fenced().prune(Retention::by_count(2, SECOND).unwrap()).await.unwrap();
+
+    world.unswept(Views::new()).retire(ROWS).await.unwrap();
+    sleep(5 * SECOND).await;
+    assert!(world.pending().await.is_empty());
+    assert!(world.positions("again").await.into_iter().eq(2..7));
+    assert!(world.positions("long").await.into_iter().eq(0..9000));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_trim_that_another_process_left_half_done_stops_no_key() {
     let world = Fixture::new();
     let builder = ProjectedWriter::builder(world.fenced(), world.both());

@@ -6,7 +6,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::harness::*;
-use crate::rigged::{ROWS, Rigged};
+use crate::rigged::{Beyond, ROWS, Rigged};
 
 #[tokio::test(start_paused = true)]
 async fn a_crash_between_the_two_writes_is_made_good_unasked() {
@@ -123,6 +123,49 @@ async fn a_view_that_hangs_keeps_a_sweeper_from_another_no_longer_than_a_write()
         bad.rig().puts_hang = false;
         sleep(15 * SECOND).await;
         assert!(world.pending().await.is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_view_that_hangs_on_large_pages_keeps_none_from_another() {
+    let (world, bad) = (Fixture::new(), Rigged::default());
+    bad.rig().most_puts = Some((16, Beyond::Hangs));
+    for key in 100..200 {
+        let writes = (0..40).map(|id| Write::new(key, id, 1));
+        world.fenced().write(key.into(), writes.collect()).await;
+    }
+    let _writer = world.writer(world.record().rows(rows(&bad)));
+    sleep(2 * SECOND).await;
+    for key in ["100", "199"] {
+        assert_eq!(world.total(key).await, Some((40, 40)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_view_that_takes_a_little_each_time_is_tried_on_every_pass() {
+    let world = Fixture::new();
+    world.tables.rig().most_puts = Some((16, Beyond::Fails));
+    world.fenced().write("a".into(), (0..400).map(|id| Write::new("a", id, 1)).collect()).await;
+    let _writer = world.writer(world.both());
+    sleep(30 * SECOND).await;
+    assert!(world.positions("a").await.into_iter().eq(0..400));
+}
+
+#[tokio::test(start_paused = true)]
+async fn markers_go_on_advancing_whenever_a_second_sweeper_stops() {
+    for writes in 1..=4 {
+        let (world, stop) = (Fixture::new(), CancellationToken::new());
+        let writer = world.writer(world.record());
+        tokio::spawn(writer.sweeper().run(stop.clone()));
+        // The two flushers take the marks in turns.
+        for id in 0..writes {
+            sleep(SECOND / 5).await;
+            one(&writer, "a", id, 1).await;
+        }
+        sleep(SECOND / 100).await;
+        stop.cancel();
+        sleep(5 * SECOND).await;
+        assert!(world.pending().await.is_empty(), "after {writes} writes");
     }
 }
 

@@ -245,6 +245,15 @@ fn a_deleted_key_is_reset_and_then_filled() {
 }
 
 #[test]
+fn only_a_row_view_is_asked_what_it_has_past_a_deletion_whose_entries_are_gone() {
+    let (gone, looks) = (Err(Stop::Unretained { first: 4 }), "fence, read 0+17, fence, read 0+17");
+    story(Kind::Record, 1, 5).with_floor(2, 4).sweep().is(looks, gone);
+    story(Kind::Rows, 1, 5).with_floor(1, 4).sweep().is(looks, gone);
+    let steps = format!("{looks}, reset 2, save 2, read 1+17, fence, read 1+17");
+    story(Kind::Rows, 1, 5).with_floor(2, 4).sweep().is(&steps, gone);
+}
+
+#[test]
 fn entries_that_are_gone_stop_a_view_on_the_second_look_unless_it_may_skip_them() {
     let pruned = |kind| story(kind, 1, 5).with_floor(0, 3);
     let gone = Err(Stop::Unretained { first: 3 });
