@@ -7,16 +7,20 @@ use ferry::{Ferry, FerryLayer};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 use tower::service_fn;
 
 use super::database::{Database, Purpose};
-use super::operation::{Operation, STATEMENT_WEIGHT};
+use super::failure::Failure;
+use super::lookout::{Lookout, are_free};
+use super::operation::{Operation, STATEMENT_WEIGHT, keys};
 use crate::store::StoreError;
 
 const MAX_OPERATIONS: usize = 1024;
 
 pub(super) struct Batcher<O: Operation> {
     ferry: Ferry<O, Step<O>, Infallible>,
+    lookout: Lookout,
     database: Arc<Database>,
 }
 
@@ -44,11 +48,13 @@ impl<O: Operation> Batcher<O> {
             .expect("these settings are valid");
         let shared = Arc::clone(database);
         let send = move |operations| send_batch(Arc::clone(&shared), operations).map(Ok);
-        Self { ferry: layer.layer(service_fn(send)), database: Arc::clone(database) }
+        let ferry = layer.layer(service_fn(send));
+        Self { ferry, lookout: Lookout::new(database), database: Arc::clone(database) }
     }
 
     pub(super) async fn submit(&self, operation: O) -> Result<O::Output, StoreError> {
         let mut step = Step::Resubmit(operation);
+        let mut held_since = None;
         loop {
             step = match step {
                 Step::Done(result) => return result,
@@ -56,13 +62,29 @@ impl<O: Operation> Batcher<O> {
                     self.ferry.submit(operation).await.map_err(StoreError::unknown)?
                 }
                 Step::AwaitHalf(half) => half.await.map_err(StoreError::unknown)?,
-                Step::WaitAlone(operation) => return Box::pin(self.alone(operation)).await,
+                Step::WaitAlone(operation) => {
+                    let since = *held_since.get_or_insert_with(Instant::now);
+                    Box::pin(self.wait(operation, since)).await?
+                }
             };
         }
     }
 
-    async fn alone(&self, operation: O) -> Result<O::Output, StoreError> {
-        Ok(O::run(&[operation], &self.database, Purpose::Alone).await?.swap_remove(0))
+    /// Waits in the server's queue for the lock, which is fair, but takes a connection. While none
+    /// is to spare it watches the key instead: in a queue for connections, a key that was held for
+    /// a moment would stand behind all that stay held.
+    async fn wait(&self, operation: O, since: Instant) -> Result<Step<O>, StoreError> {
+        while O::LOCKS_RECORD && !self.database.has_room_to_wait() {
+            // The last quarter is for a wait in the server.
+            if since.elapsed() > self.database.timeout / 4 * 3 {
+                return Err(StoreError::later("another transaction holds the key"));
+            }
+            if self.lookout.sees_free(operation.subject().0).await? {
+                return Ok(Step::Resubmit(operation));
+            }
+        }
+        let mut outputs = O::run(&[operation], &self.database, Purpose::Alone).await?;
+        Ok(Step::Done(Ok(outputs.swap_remove(0))))
     }
 }
 
@@ -89,22 +111,27 @@ async fn send_batch<O: Operation>(database: Arc<Database>, operations: Vec<O>) -
 
 fn send_statement<O: Operation>(
     database: Arc<Database>,
-    mut operations: Vec<O>,
+    operations: Vec<O>,
 ) -> BoxFuture<'static, Vec<Step<O>>> {
     Box::pin(async move {
         match O::run(&operations, &database, Purpose::Shared).await {
             Ok(outputs) => outputs.into_iter().map(Ok).map(Step::Done).collect(),
             Err(failure) if operations.len() > 1 && failure.may_concern_one_key() => {
                 tracing::debug!(%failure, operations = operations.len(), "halving a statement");
-                let suspect = O::suspect(&operations, &failure)
-                    .map(|place| (place, operations.remove(place)));
-                let second = operations.split_off(operations.len() / 2);
-                let halves = [operations, second].into_iter().filter(|half| !half.is_empty());
-                let mut steps: Vec<_> = halves.flat_map(|half| spawn(&database, half)).collect();
-                if let Some((place, operation)) = suspect {
-                    steps.insert(place, Step::WaitAlone(operation));
+                let innocent = innocent(&database, &operations, &failure).await;
+                let (mut first, mut steps) = (Vec::new(), Vec::new());
+                for (operation, is_innocent) in operations.into_iter().zip(innocent) {
+                    if is_innocent {
+                        first.push(operation);
+                        steps.push(None);
+                    } else {
+                        steps.push(Some(Step::WaitAlone(operation)));
+                    }
                 }
-                steps
+                let second = first.split_off(first.len() / 2);
+                let halves = [first, second].into_iter().filter(|half| !half.is_empty());
+                let mut resent = halves.flat_map(|half| spawn(&database, half));
+                steps.into_iter().filter_map(|step| step.or_else(|| resent.next())).collect()
             }
             Err(failure) if failure.ran_out_of_time() => {
                 operations.into_iter().map(Step::WaitAlone).collect()
@@ -115,6 +142,22 @@ fn send_statement<O: Operation>(
             }
         }
     })
+}
+
+/// For each operation, whether nothing points to it as the cause of a statement's failure. Halving
+/// alone would find the held keys too, but at the price of a wait for each.
+async fn innocent<O: Operation>(
+    database: &Arc<Database>,
+    operations: &[O],
+    failure: &Failure,
+) -> Vec<bool> {
+    if O::LOCKS_RECORD
+        && failure.ran_out_of_time()
+        && let Ok(free) = are_free(database, keys(operations)).await
+    {
+        return free;
+    }
+    (0..operations.len()).map(|place| failure.suspect() != Some(place)).collect()
 }
 
 fn spawn<O: Operation>(database: &Arc<Database>, half: Vec<O>) -> Vec<Step<O>> {

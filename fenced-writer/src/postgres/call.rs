@@ -74,6 +74,11 @@ impl Argument for &[u8] {
     const MANY: Type = Type::BYTEA_ARRAY;
 }
 
+impl<T: Argument> Argument for Option<T> {
+    const ONE: Type = T::ONE;
+    const MANY: Type = T::MANY;
+}
+
 /// Nothing stored reaches 2⁶³, so a greater bound means the same as the greatest `bigint`.
 pub(super) fn bigint(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)

@@ -48,7 +48,8 @@ impl Catalog for PostgresStore {
             .value(bigint(expiry.too_old.0))
             .value(bigint(expiry.keep_last))
             .value(bigint(expiry.protected.0));
-        let rows = self.change(call).await?;
+        // While it waits for one key, it holds those before it.
+        let rows = self.shared.database.run(Purpose::Shared, Durability::Synced, call).await?;
         Ok(Pruned { entries: number_at(&rows[0], 0), more: rows[0].get(1) })
     }
 }

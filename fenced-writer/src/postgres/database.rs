@@ -25,8 +25,10 @@ pub(super) struct Database {
     pub(super) timeout: Duration,
     pub(super) wariness: Wariness,
     /// Transactions that may stay open for long get a share of the pool each, so that neither a
-    /// queue for locks nor a slow view can leave the shared statements without a connection.
+    /// queue for locks nor a slow view can leave the turns and shared statements without a
+    /// connection.
     waiters: Arc<Semaphore>,
+    turns: Arc<Semaphore>,
     views: Arc<Semaphore>,
 }
 
@@ -61,6 +63,7 @@ impl Database {
         Arc::new(Self {
             wariness: Wariness::default(),
             waiters: share(),
+            turns: share(),
             views: share(),
             pool,
             schema,
@@ -86,7 +89,8 @@ impl Database {
     ) -> Result<Transaction, Failure> {
         let share = match purpose {
             Purpose::Shared => None,
-            Purpose::Alone | Purpose::SharedTurn | Purpose::AloneTurn => Some(&self.waiters),
+            Purpose::Alone | Purpose::AloneTurn => Some(&self.waiters),
+            Purpose::SharedTurn => Some(&self.turns),
             Purpose::SharedSql | Purpose::AloneSql => Some(&self.views),
         };
         let connect = async {
@@ -100,6 +104,11 @@ impl Database {
             Ok(Transaction::new(Arc::clone(self), connection, permit, begin))
         };
         timeout(self.timeout, connect).await.unwrap_or(Err(Failure::NoConnection(self.timeout)))
+    }
+
+    /// Whether one more caller could wait for a lock now, without queueing for a connection.
+    pub(super) fn has_room_to_wait(&self) -> bool {
+        self.waiters.available_permits() > 0
     }
 
     /// Closes the idle connections. Whatever silenced one has probably silenced these too, and each

@@ -7,6 +7,7 @@ mod database;
 mod failure;
 mod fenced_sql;
 mod logs;
+mod lookout;
 mod operation;
 mod purger;
 mod setup;

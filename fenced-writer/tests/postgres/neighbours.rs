@@ -1,10 +1,13 @@
 //! Many keys in one statement, and what one key's trouble does to the others.
 
+use std::time::Duration;
+
 use fenced_writer::store::{Store, StoreError};
 use fenced_writer::{Fence, PostgresStore};
 use futures::future::join_all;
+use tokio::time::{sleep, timeout};
 
-use crate::harness::{SERVER, commit, create, fence, land, store, turn};
+use crate::harness::{SERVER, commit, create, fence, land, patient, pool, store, turn};
 
 async fn commit_each(store: &PostgresStore, fences: &[Fence]) -> Vec<Result<(), StoreError>> {
     join_all((0..).zip(fences).map(|(key, fence)| store.commit(commit(key, *fence, ["next"]))))
@@ -124,6 +127,48 @@ async fn held_keys_wait_for_the_turns_to_end_while_their_neighbours_go_on() {
         let verdict = commit.await.unwrap();
         assert!(matches!((key, &verdict), (0..=2, Ok(())) | (23, Err(StoreError::Refused))));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn commits_and_turns_go_on_however_many_other_keys_are_held() {
+    // Two connections may wait for locks, and each would do so for 30 seconds.
+    let store = patient("many_held").max_connections(6).connect(SERVER.url()).await.unwrap();
+    let fences = create(&store, 1002).await;
+    let holders = pool(&SERVER.url(), 2);
+    let hold = async |keys: &str| {
+        let holder = holders.get().await.unwrap();
+        let lock = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM many_held.records
+            WHERE encode(key, 'escape')::int {keys} FOR UPDATE"
+        );
+        holder.batch_execute(&lock).await.unwrap();
+        holder
+    };
+    let write = |key: u64| {
+        let (store, commit) = (store.clone(), commit(key, fences[key as usize], ["next"]));
+        tokio::spawn(async move {
+            let store = if key.is_multiple_of(2) { turn(&store, key).await } else { store };
+            land(&store, commit).await
+        })
+    };
+    let soon = async |writes: Vec<_>| {
+        let written = timeout(Duration::from_secs(15), futures::future::try_join_all(writes));
+        written.await.expect("they waited behind the held keys").unwrap();
+    };
+
+    let (for_long, for_a_moment) = (hold("< 990").await, hold(">= 1000").await);
+    let mut held = Vec::from_iter((0..1000).map(write));
+    soon(held.split_off(990)).await;
+
+    let delayed = Vec::from_iter((1000..1002).map(write));
+    sleep(Duration::from_millis(500)).await;
+    for_a_moment.batch_execute("COMMIT").await.unwrap();
+    soon(delayed).await;
+
+    assert!(held.iter().all(|write| !write.is_finished()));
+    for_long.batch_execute("COMMIT").await.unwrap();
+    soon(held).await;
 }
 
 #[tokio::test]

@@ -39,6 +39,7 @@ impl Operation for Commit {
 
     const NAME: &str = "postgres_commit";
     const LOCKS: bool = true;
+    const LOCKS_RECORD: bool = true;
 
     fn subject(&self) -> (&str, &str) {
         (&self.key, "")

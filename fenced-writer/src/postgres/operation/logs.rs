@@ -105,6 +105,7 @@ impl Operation for Advance {
 
     const NAME: &str = "postgres_advance";
     const LOCKS: bool = true;
+    const LOCKS_RECORD: bool = true;
 
     fn subject(&self) -> (&str, &str) {
         (&self.key, "")

@@ -35,6 +35,8 @@ pub(super) trait Operation: Sized + Send + Sync + 'static {
     const NAME: &str;
     /// Whether it locks its subject, so that a statement may hold only one for each.
     const LOCKS: bool;
+    /// Whether what it locks is its key's record, which can be watched without waiting for it.
+    const LOCKS_RECORD: bool = false;
     /// How many shared statements of this kind one process runs at once.
     const IN_FLIGHT: usize = 3;
 
@@ -43,11 +45,6 @@ pub(super) trait Operation: Sized + Send + Sync + 'static {
 
     fn weight(&self) -> usize {
         ROW_WEIGHT
-    }
-
-    /// The place of the operation to blame for a statement's failure, if that is known.
-    fn suspect(_: &[Self], failure: &Failure) -> Option<usize> {
-        failure.suspect()
     }
 
     /// Runs the operations in one transaction, for [`Purpose::Shared`] or [`Purpose::Alone`], and
@@ -64,7 +61,7 @@ pub(super) fn verdicts(rows: &[Row]) -> Vec<bool> {
     rows[0].get(0)
 }
 
-fn keys<O: Operation>(operations: &[O]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn keys<O: Operation>(operations: &[O]) -> impl Iterator<Item = &[u8]> {
     operations.iter().map(|operation| operation.subject().0.as_bytes())
 }
 

@@ -22,6 +22,7 @@ impl Operation for TakeTurn {
 
     const NAME: &str = "postgres_turn";
     const LOCKS: bool = true;
+    const LOCKS_RECORD: bool = true;
     const IN_FLIGHT: usize = 1;
 
     fn subject(&self) -> (&str, &str) {
@@ -32,10 +33,6 @@ impl Operation for TakeTurn {
         self.read.weight()
     }
 
-    fn suspect(turns: &[Self], failure: &Failure) -> Option<usize> {
-        failure.ran_out_of_time().then(|| awaited(turns))
-    }
-
     async fn run(
         turns: &[Self],
         database: &Arc<Database>,
@@ -44,7 +41,9 @@ impl Operation for TakeTurn {
         let purpose =
             if purpose == Purpose::Shared { Purpose::SharedTurn } else { Purpose::AloneTurn };
         let transaction = database.transaction(purpose, Durability::Synced).await?;
-        let awaited = turns[awaited(turns)].subject().0.as_bytes();
+        // The one that has waited longest, so that none starves.
+        let awaited = turns.iter().max_by_key(|turn| turn.passes);
+        let awaited = awaited.map(|turn| turn.subject().0.as_bytes());
         let lock = Call::to("take_turns").value(awaited).array(keys(turns));
         let (transaction, rows) = transaction.call(lock).await?;
         let taken = verdicts(&rows);
@@ -56,9 +55,4 @@ impl Operation for TakeTurn {
         let mut outputs = ReadLog::outputs(&reads, &rows).into_iter().zip(seats);
         Ok(taken.into_iter().map(|taken| taken.then(|| outputs.next()).flatten()).collect())
     }
-}
-
-/// The place of the turn that has waited longest, so that none starves.
-fn awaited(turns: &[TakeTurn]) -> usize {
-    (0..turns.len()).max_by_key(|place| turns[*place].passes).expect("a statement is never empty")
 }
