@@ -2,6 +2,7 @@
 
 mod input;
 mod problem;
+mod room;
 mod server;
 
 use std::fmt::Display;
@@ -17,6 +18,7 @@ use axum::routing::{get, post};
 use fenced_writer::Error;
 use input::{AccountName, IdempotencyKey, Page};
 use problem::{Problem, RefusedEntry};
+use room::Room;
 use serde::Serialize;
 pub use server::{Limits, serve};
 
@@ -41,6 +43,8 @@ pub fn router<St: Backend, S>(ledger: Ledger<St>) -> Router<S> {
 
 fn routes<St: Backend, S>(ledger: Ledger<St>, patience: Duration) -> Router<S> {
     let book = move |State(ledger), account, id, body| book(ledger, account, id, body, patience);
+    let room = Room::new();
+    let statement = move |State(ledger), account, page| statement(ledger, account, page, room);
     Router::new()
         .route("/accounts/{account}/entries", post(book).get(statement))
         .route("/accounts/{account}", get(summary))
@@ -114,17 +118,19 @@ async fn summary<St: Backend>(
 }
 
 async fn statement<St: Backend>(
-    State(ledger): State<Ledger<St>>,
+    ledger: Ledger<St>,
     AccountName(account): AccountName,
     page: Page,
+    room: Room,
 ) -> Result<Response, Problem> {
     #[derive(Serialize)]
     struct Statement {
         entries: Vec<Line>,
     }
 
+    let reserved = room.reserve(page.limit).await?;
     let entries = within(READ_TIMEOUT, ledger.statement(account, page.from, page.limit)).await?;
-    Ok(json(StatusCode::OK, &Statement { entries }))
+    Ok(respond(StatusCode::OK, reserved.fill(encode(&Statement { entries }))))
 }
 
 async fn health<St: Backend>(State(ledger): State<Ledger<St>>) -> Result<&'static str, Problem> {
@@ -146,10 +152,18 @@ async fn within<T>(
 }
 
 fn json(status: StatusCode, body: &impl Serialize) -> Response {
+    respond(status, encode(body))
+}
+
+fn encode(body: &impl Serialize) -> Vec<u8> {
     let mut bytes = serde_json::to_vec(body).expect("answers hold only numbers and text");
     // So that a shell's prompt starts on a line of its own.
     bytes.push(b'\n');
-    let mut response = Response::new(bytes.into());
+    bytes
+}
+
+fn respond(status: StatusCode, json: impl Into<Body>) -> Response {
+    let mut response = Response::new(json.into());
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response

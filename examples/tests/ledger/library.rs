@@ -1,5 +1,7 @@
 //! The library, mounted in another program, over stores that fail.
 
+use std::time::Duration;
+
 use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::http::Request;
@@ -41,7 +43,7 @@ async fn a_posting_is_accepted_while_the_views_fail() {
     assert_eq!(post(&app, 1).await, (202, committed));
 
     store.heal();
-    tokio::time::sleep(std::time::Duration::from_secs(120)).await;
+    tokio::time::sleep(Duration::from_secs(120)).await;
     assert_eq!(get(&app, "/accounts/alice").await.1, json!({"balance": 10, "entries": 2}));
 }
 
@@ -69,6 +71,22 @@ async fn postings_past_the_waiting_room_are_shed() {
     let count = |wanted| answers.iter().filter(|(status, _)| *status == wanted).count();
     assert!((1..=5).contains(&count(201)) && count(201) + count(503) == 20, "{answers:?}");
     assert_eq!(get(&app, "/accounts/alice").await.1["entries"], count(201));
+}
+
+#[tokio::test(start_paused = true)]
+async fn statements_wait_for_room_and_are_shed_only_if_none_comes() {
+    let store = FaultyStore::new(MemoryStore::new(), 1);
+    let app = mounted(&Ledger::new(store.clone()));
+    post(&app, 0).await;
+    let read = || join_all((0..500).map(|_| get(&app, "/accounts/alice/entries?limit=1000")));
+    store.randomly(0.0, Duration::from_millis(50));
+    assert!(read().await.iter().all(|(status, _)| *status == 200));
+
+    store.script(Call::Read, [Fault::Hangs; 1000]);
+    let is_shed = |(status, problem): &(u16, Value)| {
+        *status == 503 && problem["detail"] == "too many statements are being read"
+    };
+    assert_eq!(read().await.into_iter().filter(is_shed).count(), 500 - 32);
 }
 
 #[tokio::test]
