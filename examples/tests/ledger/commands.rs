@@ -114,11 +114,40 @@ fn a_full_store_refuses_postings_and_serves_reads_until_retention_makes_room() {
 }
 
 #[test]
+fn no_job_makes_a_store_where_there_is_none() {
+    let folder = tempdir().unwrap();
+    let [typo, app, copy] = ["typo", "app", "copy"].map(|name| folder.path().join(name));
+    std::fs::create_dir_all(app.join("log")).unwrap();
+    for data in [&typo, &app] {
+        for job in ["verify", "rebuild", "backup"] {
+            let complaint = fails(on(data, job).env("LEDGER_BACKUP_TO", &copy));
+            assert!(complaint.contains("there is no store"), "{complaint}");
+        }
+    }
+    assert!(!typo.exists() && !copy.exists());
+    assert_eq!([&app, &app.join("log")].map(|it| it.read_dir().unwrap().count()), [1, 0]);
+}
+
+#[test]
+#[cfg(feature = "postgres")]
+#[ignore = "needs PostgreSQL"]
+fn jobs_refuse_an_empty_database_and_name_what_was_deleted_by_hand() {
+    let database = testkit::postgres::Cluster::start(&["fsync = off"]);
+    let job = |name| {
+        let mut job = ledger();
+        job.args([name, "--postgres", &database.url()]);
+        job
+    };
+    for name in ["verify", "rebuild"] {
+        assert!(fails(&mut job(name)).contains("there is no store"));
+    }
+    assert_eq!(database.sql("SELECT to_regnamespace('ferry') IS NULL"), "t");
+}
+
+#[test]
 fn a_mistake_is_named() {
     let folder = tempdir().unwrap();
     let typo = folder.path().join("typo");
-    assert!(fails(&mut on(&typo, "verify")).contains("there is no store"));
-    assert!(!typo.exists());
     assert!(fails(ledger().arg("serve")).contains("--data"));
     assert!(fails(on(&typo, "serve").args(["--listen", "nonsense"])).contains("cannot listen"));
 

@@ -23,6 +23,16 @@ async fn ten_stores_that_start_at_once_make_one_schema() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_store_that_must_exist_is_not_created() {
+    let connect = || patient("existing").create(false).connect(SERVER.url());
+    assert!(matches!(connect().await, Err(ConnectError::NoStore(schema)) if schema == "existing"));
+    assert_eq!(SERVER.sql("SELECT to_regnamespace('existing') IS NULL"), "t");
+    store("existing").await;
+    connect().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_schema_name_is_only_a_name() {
     for name in ["Mixed", "mixed", "a\"; DROP TABLE x; --", "$$ ' \\ {settings}", "a,b", "账户"] {
         let store = store(name).await;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::Location;
 use crate::progress::Progress;
-use crate::store::{Managed, Opened};
+use crate::store::{IfMissing, Managed, Opened};
 
 /// Work on a whole store.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,15 +29,13 @@ impl Job {
             Self::Backup(_) => Progress::open_ended("copying"),
         };
         let progress = |accounts| progress.set(accounts);
-        if let Some(data) = &location.data {
-            // Opening would create a store, and a mistyped folder would pass as a sound one.
-            ensure!(crate::store::exists(data), "there is no store in {}", data.display());
-            #[cfg(unix)]
-            if let Some(server) = crate::control::Server::holding(data).await {
-                return server.run(self, progress).await;
-            }
+        #[cfg(unix)]
+        if let Some(data) = &location.data
+            && let Some(server) = crate::control::Server::holding(data).await
+        {
+            return server.run(self, progress).await;
         }
-        match location.open(Default::default()).await? {
+        match location.open(Default::default(), IfMissing::Refuse).await? {
             Opened::Embedded(store) => self.run_alone(store, progress).await,
             #[cfg(feature = "postgres")]
             Opened::Postgres(store) => self.run_alone(store, progress).await,

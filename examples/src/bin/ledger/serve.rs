@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cli::Serve;
 use crate::signal::stop_requested;
-use crate::store::{Managed, Opened};
+use crate::store::{IfMissing, Managed, Opened};
 
 /// Descriptors that clients may not take, since a store that cannot open a file stops.
 const FILES_FOR_THE_STORE: u64 = 2048;
@@ -20,7 +20,7 @@ const BACKLOG: u32 = 4096;
 
 pub(crate) async fn run(options: Serve) -> anyhow::Result<()> {
     let (settings, limits) = (options.settings()?, within_file_limit(options.limits())?);
-    match options.location.open(options.budgets()).await? {
+    match options.location.open(options.budgets(), IfMissing::Create).await? {
         Opened::Embedded(store) => serve(store, &options, settings, limits).await,
         #[cfg(feature = "postgres")]
         Opened::Postgres(store) => serve(store, &options, settings, limits).await,

@@ -1,8 +1,10 @@
 //! Opening and closing the two kinds of store.
 
+use std::fs::DirEntry;
+use std::io;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use fenced_writer::EmbeddedStore;
 #[cfg(feature = "postgres")]
 use fenced_writer::PostgresStore;
@@ -17,15 +19,33 @@ pub(crate) enum Opened {
     Postgres(PostgresStore),
 }
 
+/// What to do where there is no store.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfMissing {
+    Create,
+    /// A new, empty store would let a mistyped location pass as a sound one.
+    Refuse,
+}
+
 impl Location {
     /// `embedded` has the settings for a folder.
-    pub(crate) async fn open(&self, embedded: Builder) -> anyhow::Result<Opened> {
+    pub(crate) async fn open(
+        &self,
+        embedded: Builder,
+        missing: IfMissing,
+    ) -> anyhow::Result<Opened> {
+        let create = missing == IfMissing::Create;
         #[cfg(feature = "postgres")]
         if let Some(url) = &self.postgres {
-            let store = PostgresStore::connect(url).await;
+            let store = PostgresStore::builder().create(create).connect(url).await;
             return Ok(Opened::Postgres(store.context("cannot use the PostgreSQL database")?));
         }
         let data = self.data.as_ref().expect("one location is required");
+        let shown = data.display();
+        ensure!(
+            create || holds_store(data).with_context(|| format!("cannot read {shown}"))?,
+            "there is no store in {shown}"
+        );
         Ok(Opened::Embedded(open_folder(data, embedded).await?))
     }
 }
@@ -59,6 +79,9 @@ impl Managed for EmbeddedStore {
 #[cfg(feature = "postgres")]
 impl Managed for PostgresStore {}
 
-pub(crate) fn exists(data: &Path) -> bool {
-    data.join("log").is_dir()
+/// Every store has a file `format-N`, named for its version.
+fn holds_store(data: &Path) -> io::Result<bool> {
+    let version = |name: &str| name.strip_prefix("format-")?.parse::<u32>().ok();
+    let is_stamp = |file: DirEntry| file.file_name().to_str().and_then(version).is_some();
+    Ok(data.try_exists()? && data.read_dir()?.flatten().any(is_stamp))
 }

@@ -22,11 +22,17 @@ pub struct Builder {
     schema: String,
     max_connections: usize,
     timeout: Duration,
+    create: bool,
 }
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { schema: "ferry".into(), max_connections: 12, timeout: Duration::from_secs(8) }
+        Self {
+            schema: "ferry".into(),
+            max_connections: 12,
+            timeout: Duration::from_secs(8),
+            create: true,
+        }
     }
 }
 
@@ -50,6 +56,12 @@ impl Builder {
     /// whose client has gone quiet, so that is how long a stalled process can hold up a key.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Whether to create the store if the schema holds none, as by default. A tool that works on an
+    /// existing store turns this off, so that a mistyped URL gives [`ConnectError::NoStore`].
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
     }
 
     /// Connects to a `postgres://` URL, and creates or upgrades the schema if need be. Any number of
@@ -89,7 +101,7 @@ impl Builder {
         }
         let schema = Schema::named(&self.schema)?;
         let database = Database::new(pool, schema.quoted(), self.timeout);
-        Box::pin(schema.migrate(&database)).await?;
+        Box::pin(schema.migrate(&database, self.create)).await?;
         Ok(PostgresStore::start(database))
     }
 
@@ -117,6 +129,9 @@ pub enum ConnectError {
     /// The schema could not be read, created or upgraded.
     #[error("cannot set up the store's schema: {0}")]
     Schema(Cause),
+    /// The schema of this name holds no store, and [`Builder::create`] is off.
+    #[error("there is no store in the schema {0:?}")]
+    NoStore(String),
     /// A later release has changed the schema in a way that this one cannot work with.
     #[error("the store's schema has version {found}, and this release knows only {known}")]
     NewerSchema {

@@ -56,34 +56,42 @@ impl<'a> Schema<'a> {
     }
 
     /// Brings the schema up to date. One that already is needs no right to create anything.
-    pub(super) async fn migrate(&self, database: &Arc<Database>) -> Result<(), ConnectError> {
+    pub(super) async fn migrate(
+        &self,
+        database: &Arc<Database>,
+        create: bool,
+    ) -> Result<(), ConnectError> {
         let transaction = database.transaction(Purpose::Alone, Durability::Synced).await;
         let transaction = transaction.map_err(ConnectError::connection)?;
         let migrate = async {
             let transaction = transaction.begin().await?;
             let limit = database.timeout;
-            let work = timeout(limit, self.apply_missing(transaction.client())).await;
-            let newer = work.or(Err(Failure::Silence(limit)))?.map_err(Failure::Statement)?;
-            transaction.commit().await.map(|()| newer)
+            let work = timeout(limit, self.apply_missing(transaction.client(), create)).await;
+            let verdict = work.or(Err(Failure::Silence(limit)))?.map_err(Failure::Statement)?;
+            transaction.commit().await.map(|()| verdict)
         };
         match migrate.await {
-            Ok(None) => Ok(()),
-            Ok(Some(found)) => {
-                Err(ConnectError::NewerSchema { found, known: MIGRATIONS.len() as u32 })
-            }
+            Ok(verdict) => verdict,
             Err(failure) if failure.spoils_connection() => Err(ConnectError::connection(failure)),
             Err(failure) => Err(ConnectError::schema(failure)),
         }
     }
 
-    /// Returns the stored version if it is too new to use.
-    async fn apply_missing(&self, client: &Client) -> Result<Option<u32>, tokio_postgres::Error> {
+    /// The inner error says why the schema was left as it is.
+    async fn apply_missing(
+        &self,
+        client: &Client,
+        create: bool,
+    ) -> Result<Result<(), ConnectError>, tokio_postgres::Error> {
         let lock =
             format!("SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})");
         client.batch_execute(&lock).await?;
         let look = "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1), EXISTS \
             (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'ferry_version')";
         let exists = client.query_typed_one(look, &[(&self.0, Type::TEXT)]).await?;
+        if !create && !exists.get::<_, bool>(1) {
+            return Ok(Err(ConnectError::NoStore(self.0.into())));
+        }
         // Even with IF NOT EXISTS, creating takes a right that the owner of a schema may lack.
         if !exists.get::<_, bool>(0) {
             client.batch_execute(&self.create()).await?;
@@ -94,13 +102,14 @@ impl<'a> Schema<'a> {
             let row = client.query_typed_one(&read, &[]).await?;
             version = row.try_get::<_, i32>(0)?.cast_unsigned();
             if row.try_get::<_, i32>(1)? as usize > MIGRATIONS.len() {
-                return Ok(Some(version));
+                let known = MIGRATIONS.len() as u32;
+                return Ok(Err(ConnectError::NewerSchema { found: version, known }));
             }
         }
         for version in version as usize..MIGRATIONS.len() {
             client.batch_execute(&self.step(version)).await?;
         }
-        Ok(None)
+        Ok(Ok(()))
     }
 
     fn create(&self) -> String {
