@@ -1,10 +1,13 @@
 //! Verifying: every log is folded again and held against the state and both views.
 
 use std::fmt;
+use std::sync::Arc;
 
 use fenced_writer::store::StoreError;
 use fenced_writer::{Entry, Error, Extent, Key};
 use futures::{StreamExt, stream};
+use projected_writer::Fault;
+use tower::BoxError;
 
 use crate::account::{Row, balance_after, step};
 use crate::{Backend, Ledger, Outcome, Summary};
@@ -12,6 +15,9 @@ use crate::{Backend, Ledger, Outcome, Summary};
 const PAGE: usize = 1000;
 const ACCOUNTS_AT_ONCE: usize = 32;
 const FAULTS_NAMED: usize = 20;
+
+/// A rebuild empties two views, and each may spoil one try.
+const TRIES: usize = 3;
 
 /// What [`Ledger::verify`] found.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +29,9 @@ pub struct Audit {
     pub entries: u64,
     /// Accounts whose oldest entries retention removed, so that only the rest was checked.
     pub shortened: u64,
+    /// Accounts on which a view lagged or had lost data, and was brought up to date. Postings
+    /// under way cause some; on a ledger at rest, something else has changed the views.
+    pub caught_up: u64,
     /// Accounts with a fault.
     pub faulty: u64,
     /// The first few of those, each with its fault.
@@ -31,13 +40,21 @@ pub struct Audit {
 
 impl fmt::Display for Audit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { accounts, entries, shortened, faulty, faults } = self;
+        let Self { accounts, entries, shortened, caught_up, faulty, faults } = self;
         write!(f, "accounts: {accounts}, entries: {entries}, faulty accounts: {faulty}")?;
         if *shortened > 0 {
             write!(f, "\naccounts checked only from their first retained entry: {shortened}")?;
         }
+        if *caught_up > 0 {
+            write!(f, "\naccounts whose views had to be caught up first: {caught_up}")?;
+        }
         faults.iter().try_for_each(|fault| write!(f, "\n{fault}"))
     }
+}
+
+enum Verdict {
+    Sound { extent: Extent, caught_up: bool },
+    Faulty(String),
 }
 
 /// Why the check of one account ended early.
@@ -64,7 +81,7 @@ impl From<StoreError> for Stop {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Permanent(cause) => Self::Fault(format!("a view is unreadable: {cause}")),
-            error => Self::Store(Error::Unavailable(std::sync::Arc::new(error))),
+            error => Self::Store(unavailable(error)),
         }
     }
 }
@@ -72,12 +89,36 @@ impl From<StoreError> for Stop {
 impl<St: Backend> Ledger<St> {
     /// Folds every log again, and compares it with its outcomes, its state and both views. A view
     /// that lags is given the chance to catch up. Postings may go on meanwhile. `progress` hears
-    /// how many accounts are done.
+    /// how many accounts are done. If a rebuild may be the cause of a fault, it starts again.
     ///
     /// # Errors
     ///
-    /// The store's failure. Wrong data is no error: see [`Audit::faulty`].
+    /// The store's failure, or [`Error::Unavailable`] if rebuilds leave it no quiet try. Wrong data
+    /// is no error: see [`Audit::faulty`].
     pub async fn verify(&self, progress: impl Fn(u64) + Send + Sync) -> Result<Audit, Error> {
+        for _ in 0..TRIES {
+            let generation = self.generation().await?;
+            let audit = self.audit(&progress).await?;
+            if audit.faulty == 0 || !self.rebuilt_since(generation).await? {
+                return Ok(audit);
+            }
+        }
+        Err(unavailable("a rebuild is under way, so the views cannot be judged"))
+    }
+
+    /// It moves before a view is emptied, and again after.
+    async fn generation(&self) -> Result<u64, Error> {
+        Ok(self.store().registry().await.map_err(unavailable)?.generation)
+    }
+
+    async fn rebuilt_since(&self, generation: u64) -> Result<bool, Error> {
+        // The pass also sees a refill to its end, which clears the way for the next try.
+        let failures = self.0.writer.sweeper().pass().await.map_err(unavailable)?.failures;
+        let is_emptying = failures.iter().any(|error| matches!(error.fault(), Fault::Emptying));
+        Ok(is_emptying || self.generation().await? != generation)
+    }
+
+    async fn audit(&self, progress: &(impl Fn(u64) + Sync)) -> Result<Audit, Error> {
         let (mut audit, mut after) = (Audit::default(), None);
         loop {
             let accounts = self.0.writer.fenced().keys(after.as_ref(), PAGE).await?;
@@ -88,11 +129,12 @@ impl<St: Backend> Ledger<St> {
             while let Some(verdict) = checks.next().await {
                 audit.accounts += 1;
                 match verdict? {
-                    Ok(Extent { origin, floor, fence }) => {
+                    Verdict::Sound { extent: Extent { origin, floor, fence }, caught_up } => {
                         audit.entries += fence.length - floor.length;
                         audit.shortened += u64::from(floor.length > origin);
+                        audit.caught_up += u64::from(caught_up);
                     }
-                    Err(fault) => {
+                    Verdict::Faulty(fault) => {
                         audit.faulty += 1;
                         audit.faults.push(fault);
                         audit.faults.truncate(FAULTS_NAMED);
@@ -103,11 +145,11 @@ impl<St: Backend> Ledger<St> {
         }
     }
 
-    async fn verify_account(&self, account: Key) -> Result<Result<Extent, String>, Error> {
+    async fn verify_account(&self, account: Key) -> Result<Verdict, Error> {
         let mut due = None;
         let fault = loop {
             match self.refold(&account, due).await {
-                Ok(extent) => return Ok(Ok(extent)),
+                Ok(extent) => return Ok(Verdict::Sound { extent, caught_up: due.is_some() }),
                 Err(Stop::Lag(length, lag)) if due.is_none() => {
                     due = Some(length);
                     if let Err(cause) = self.0.writer.resume(&account).await {
@@ -119,7 +161,7 @@ impl<St: Backend> Ledger<St> {
                 Err(Stop::Store(error)) => return Err(error),
             }
         };
-        Ok(Err(format!("account {account:?}: {fault}")))
+        Ok(Verdict::Faulty(format!("account {account:?}: {fault}")))
     }
 
     /// The views must hold the log up to `due`, or else all of it.
@@ -144,13 +186,17 @@ impl<St: Backend> Ledger<St> {
             let rows = self.0.statements.page(account, next, limit).await?;
             let mut rows = rows.into_iter().peekable();
             let entries = fenced.entries(account, next, limit).await?.entries;
+            let missing = |position| Stop::Fault(format!("entry {position} is missing"));
             if entries.is_empty() {
-                return Err(Stop::Fault(format!("entry {next} is missing")));
+                return Err(missing(next));
             }
             for entry in entries {
+                if entry.position != next {
+                    return Err(missing(next));
+                }
                 let balance = balance.get_or_insert_with(|| balance_before(&entry));
                 let outcome = step(balance, &entry.input, entry.context());
-                same("an entry", (next, outcome), (entry.position, entry.outcome))?;
+                same(format_args!("the outcome of entry {next}"), outcome, entry.outcome)?;
                 match rows.next_if(|row| row.position() == next) {
                     Some(row) => same("a line", Row::of(&entry).at(next), row.value.at(next))?,
                     None if next >= due => {}
@@ -179,12 +225,20 @@ impl<St: Backend> Ledger<St> {
     }
 }
 
+fn unavailable(cause: impl Into<BoxError>) -> Error {
+    Error::Unavailable(Arc::from(cause.into()))
+}
+
 fn balance_before(entry: &Entry<i64, Outcome>) -> i64 {
     let booked = if entry.outcome.is_ok() { entry.input } else { 0 };
     balance_after(entry.outcome).wrapping_sub(booked)
 }
 
-fn same<T: PartialEq + fmt::Debug>(what: &str, folded: T, stored: T) -> Result<(), Stop> {
+fn same<T: PartialEq + fmt::Debug>(
+    what: impl fmt::Display,
+    folded: T,
+    stored: T,
+) -> Result<(), Stop> {
     if folded == stored {
         return Ok(());
     }

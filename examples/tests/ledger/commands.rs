@@ -142,6 +142,18 @@ fn jobs_refuse_an_empty_database_and_name_what_was_deleted_by_hand() {
         assert!(fails(&mut job(name)).contains("there is no store"));
     }
     assert_eq!(database.sql("SELECT to_regnamespace('ferry') IS NULL"), "t");
+
+    let server = Server::start_with(&["--postgres", &database.url()]);
+    for id in ["a", "b", "c"] {
+        server.client.post("alice", id, 5);
+    }
+    let settled = "SELECT settled_generation = generation FROM ferry.records, ferry.registry";
+    eventually(|| database.sql(settled) == "t");
+    database.sql("DELETE FROM ferry.view_rows WHERE key = 'alice' AND view_table = 'balances'");
+    assert!(succeeds(&mut job("verify")).contains("had to be caught up first: 1"));
+    database.sql("DELETE FROM ferry.entries WHERE position = 1");
+    let complaint = fails(&mut job("verify"));
+    assert!(complaint.contains("entry 1 is missing"), "{complaint}");
 }
 
 #[test]

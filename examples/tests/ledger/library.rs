@@ -8,7 +8,7 @@ use axum::http::Request;
 use fenced_writer::faulty::{Call, Fault, FaultyStore};
 use fenced_writer::store::{Catalog, Put, Row, Store, Table, Tables};
 use fenced_writer::{Fence, FencedWriter, MemoryStore, Write};
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use ledger::{Ledger, Outcome, Settings};
 use serde_json::{Value, json};
 use tower::ServiceExt;
@@ -145,6 +145,29 @@ async fn verify_finds_a_damaged_view_and_rebuild_mends_it() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn verify_beside_a_rebuild_finds_no_fault() {
+    for seed in 0..30 {
+        let store = FaultyStore::new(MemoryStore::new(), seed);
+        let (ledger, other) = (Ledger::new(store.clone()), Ledger::new(store.clone()));
+        join_all((0..10_u64).map(|account| ledger.post(account, "a", 5))).await;
+        store.randomly(0.0, Duration::from_millis(10));
+        let rebuilds = async {
+            for _ in 0..2 {
+                other.rebuild(drop).await.unwrap();
+            }
+        };
+        let verify = async {
+            tokio::time::sleep(Duration::from_millis(seed * 20)).await;
+            ledger.verify(drop).await
+        };
+        match join(rebuilds, verify).await.1 {
+            Ok(audit) => assert_eq!(audit.faulty, 0, "seed {seed}: {audit}"),
+            Err(error) => assert!(error.to_string().contains("a rebuild is under way"), "{error}"),
+        }
+    }
+}
+
 #[tokio::test]
 async fn verify_finds_a_lost_line() {
     let ledger = settled().await;
@@ -155,7 +178,8 @@ async fn verify_finds_a_lost_line() {
 
 #[tokio::test]
 async fn verify_finds_an_outcome_or_a_state_that_the_log_does_not_give() {
-    for (outcome, state, fault) in [(21, 20, "an entry is"), (20, 21, "its state is")] {
+    for (outcome, state, fault) in [(21, 20, "the outcome of entry 3 is"), (20, 21, "its state is")]
+    {
         let ledger = settled().await;
         let other_rules = FencedWriter::new(ledger.store().clone(), move |balance, _: &i64, _| {
             *balance = state;
