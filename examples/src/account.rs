@@ -1,6 +1,6 @@
 //! The ledger's rules, and what its two views keep. All of these types are stored.
 
-use fenced_writer::{Context, Entry};
+use fenced_writer::{Context, Entry, Snapshot};
 use serde::{Deserialize, Serialize};
 
 /// What became of an amount: the new balance, or why there is none.
@@ -35,6 +35,12 @@ pub(crate) fn balance_after(outcome: Outcome) -> i64 {
     balance
 }
 
+/// The balance that an entry found.
+pub(crate) fn balance_before(entry: &Entry<i64, Outcome>) -> i64 {
+    let booked = if entry.outcome.is_ok() { entry.input } else { 0 };
+    balance_after(entry.outcome).wrapping_sub(booked)
+}
+
 /// An account at a glance: the whole-record view.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -46,7 +52,16 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// What the view holds once it has caught up with `account`.
+    pub(crate) fn of(account: &Snapshot<i64>) -> Option<Self> {
+        account.state.map(|balance| Self { balance, entries: account.extent.fence.length })
+    }
+
     pub(crate) fn add(&mut self, entry: &Entry<i64, Outcome>) {
+        // Any entry can be the first, so that the view can be rebuilt after retention.
+        if self.entries == 0 {
+            *self = Self { balance: balance_before(entry), entries: entry.position };
+        }
         if entry.outcome.is_ok() {
             self.balance += entry.input;
         }

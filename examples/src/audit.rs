@@ -4,13 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use fenced_writer::store::StoreError;
-use fenced_writer::{Entry, Error, Extent, Key};
+use fenced_writer::{Error, Extent, Key};
 use futures::{StreamExt, stream};
 use projected_writer::Fault;
 use tower::BoxError;
 
-use crate::account::{Row, balance_after, step};
-use crate::{Backend, Ledger, Outcome, Summary};
+use crate::account::{Row, balance_before, step};
+use crate::{Backend, Ledger, Summary};
 
 const PAGE: usize = 1000;
 const ACCOUNTS_AT_ONCE: usize = 32;
@@ -172,7 +172,7 @@ impl<St: Backend> Ledger<St> {
         let snapshot = fenced.snapshot(account).await?;
         let Extent { origin, floor, fence } = snapshot.extent;
         let due = due.unwrap_or(fence.length);
-        let viewed = summary.as_ref().map_or(origin, |summary| summary.fence.length);
+        let viewed = summary.as_ref().map_or(floor.length, |summary| summary.fence.length);
         if viewed > fence.length {
             return Err(Stop::Fault(format!("its summary is past its {} entries", fence.length)));
         } else if viewed < due {
@@ -204,7 +204,7 @@ impl<St: Backend> Ledger<St> {
                 }
                 next += 1;
                 if let Some(summary) = summary.as_ref().filter(|_| next == viewed) {
-                    let folded = Summary { balance: *balance, entries: next - origin };
+                    let folded = Summary { balance: *balance, entries: next };
                     same("its summary", folded, summary.value)?;
                 }
             }
@@ -214,7 +214,7 @@ impl<St: Backend> Ledger<St> {
             same("its state", balance.unwrap_or(0), snapshot.state.unwrap_or(0))?;
         }
         if let Some(summary) = summary.filter(|_| viewed == fence.length) {
-            same("its summary's balance", snapshot.state, Some(summary.value.balance))?;
+            same("its summary", Summary::of(&snapshot), Some(summary.value))?;
         }
         if let Some(row) = self.0.statements.page(account, fence.length, 1).await?.first()
             && row.position() >= fenced.extent(account).await?.fence.length
@@ -227,11 +227,6 @@ impl<St: Backend> Ledger<St> {
 
 fn unavailable(cause: impl Into<BoxError>) -> Error {
     Error::Unavailable(Arc::from(cause.into()))
-}
-
-fn balance_before(entry: &Entry<i64, Outcome>) -> i64 {
-    let booked = if entry.outcome.is_ok() { entry.input } else { 0 };
-    balance_after(entry.outcome).wrapping_sub(booked)
 }
 
 fn same<T: PartialEq + fmt::Debug>(

@@ -82,6 +82,7 @@ impl<St: Backend> Ledger<St> {
         let balances = RecordTable::new(store.clone(), BALANCES, Summary::add);
         let statements = RowTable::new(store.clone(), STATEMENTS, Row::of);
         let views = Views::new().record(balances.clone()).rows(statements.clone());
+        let views = views.skip_unretained(BALANCES).skip_unretained(STATEMENTS);
         let mut writer = ProjectedWriter::builder(FencedWriter::new(store, step), views)
             .patience(settings.view_patience)
             .retention_interval(settings.retention_interval);
@@ -114,7 +115,17 @@ impl<St: Backend> Ledger<St> {
     ///
     /// The store's failure.
     pub async fn summary(&self, account: impl Into<Key>) -> Result<Option<Summary>, StoreError> {
-        Ok(self.0.balances.get(account).await?.map(|viewed| viewed.value))
+        let account = account.into();
+        if let Some(viewed) = self.0.balances.get(&account).await? {
+            return Ok(Some(viewed.value));
+        }
+        // A rebuild has nothing to fold for an account whose entries retention has all removed.
+        match self.0.writer.fenced().snapshot(account).await {
+            Ok(stored) => Ok(Summary::of(&stored).filter(|_| stored.extent.floor.length > 0)),
+            Err(Error::TooLarge { .. }) => Ok(None),
+            Err(error) if error.is_transient() => Err(StoreError::later(error)),
+            Err(error) => Err(StoreError::permanent(error)),
+        }
     }
 
     /// Up to `limit` consecutive lines from the row view, starting at `from`, or at the first
@@ -142,7 +153,7 @@ impl<St: Backend> Ledger<St> {
         Ok(consecutive.map(|(row, position)| row.value.at(position)).collect())
     }
 
-    /// Empties each view in turn and fills it again from the logs, while postings go on.
+    /// Empties each view in turn and fills it again from the retained entries, while postings go on.
     /// `progress` hears how many accounts are done, each once for each view.
     ///
     /// # Errors

@@ -71,7 +71,8 @@ fn retention_shortens_statements_and_keeps_balances() {
     eventually(|| server.client.lines("alice").iter().map(|line| line.position).eq([3, 4]));
     let audit = succeeds(&mut on(data.path(), "verify"));
     assert!(audit.contains("from their first retained entry: 1"), "{audit}");
-    assert!(fails(&mut on(data.path(), "rebuild")).contains("retention"));
+    succeeds(&mut on(data.path(), "rebuild"));
+    assert_eq!(server.client.lines("alice").len(), 2);
     assert_eq!(server.client.get("/accounts/alice").json()["balance"], 5);
 }
 

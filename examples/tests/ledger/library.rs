@@ -6,7 +6,7 @@ use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::http::Request;
 use fenced_writer::faulty::{Call, Fault, FaultyStore};
-use fenced_writer::store::{Catalog, Put, Row, Store, Table, Tables};
+use fenced_writer::store::{Catalog, Expiry, Micros, Put, Row, Store, Table, Tables};
 use fenced_writer::{Fence, FencedWriter, MemoryStore, Write};
 use futures::future::{join, join_all};
 use ledger::{Ledger, Outcome, Settings};
@@ -117,9 +117,22 @@ async fn assert_faulty(ledger: &Ledger<MemoryStore>, fault: &str) {
     assert!(audit.faulty == 1 && audit.faults[0].contains(fault), "{audit}");
 }
 
+/// Puts a row of bob's, or junk, at an index of alice's.
+async fn damage(store: &MemoryStore, view: &str, source: Option<u64>, index: u64) {
+    let table = &Table::from(view);
+    let row = async |key: &str, index| store.get(table, &key.into(), index).await.unwrap();
+    let value = match source {
+        Some(source) => row("bob", source).await.unwrap().value,
+        None => "junk".into(),
+    };
+    let expected = row("alice", index).await.map(|row| row.fence);
+    let fence = expected.unwrap_or(Fence { length: index + 1, ..Fence::START });
+    let put = Put { expected, row: Row { index, fence, value } };
+    store.put(table, &"alice".into(), vec![put]).await.remove(0).unwrap();
+}
+
 #[tokio::test]
 async fn verify_finds_a_damaged_view_and_rebuild_mends_it() {
-    // Each puts a row of bob's, or junk, at an index of alice's.
     let damages = [
         ("balances", Some(0), 0, "its summary is"),
         ("statements", Some(1), 1, "a line is"),
@@ -128,20 +141,32 @@ async fn verify_finds_a_damaged_view_and_rebuild_mends_it() {
     ];
     for (view, source, index, fault) in damages {
         let ledger = settled().await;
-        let (store, table) = (ledger.store(), &Table::from(view));
-        let row = async |key: &str, index| store.get(table, &key.into(), index).await.unwrap();
-        let value = match source {
-            Some(source) => row("bob", source).await.unwrap().value,
-            None => "junk".into(),
-        };
-        let expected = row("alice", index).await.map(|row| row.fence);
-        let fence = expected.unwrap_or(Fence { length: index + 1, ..Fence::START });
-        let put = Put { expected, row: Row { index, fence, value } };
-        store.put(table, &"alice".into(), vec![put]).await.remove(0).unwrap();
-
+        damage(ledger.store(), view, source, index).await;
         assert_faulty(&ledger, fault).await;
         ledger.rebuild(drop).await.unwrap();
         assert_eq!(ledger.verify(drop).await.unwrap().faulty, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn rebuild_mends_a_summary_however_few_entries_retention_has_left() {
+    for (keep_last, source) in [(2, Some(0)), (1, None), (0, Some(0)), (0, None)] {
+        let ledger = settled().await;
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        let expiry = Expiry { too_old: Micros(0), keep_last, protected: Micros(u64::MAX) };
+        let pruned = ledger.store().prune(vec!["alice".into()], expiry).await.unwrap();
+        assert_eq!(pruned.entries, 3 - keep_last);
+        damage(ledger.store(), "balances", source, 0).await;
+        assert_faulty(&ledger, "alice").await;
+
+        ledger.rebuild(drop).await.unwrap();
+        for entries in [3, 4] {
+            let summary = ledger.summary("alice").await.unwrap().unwrap();
+            assert_eq!((summary.balance, summary.entries), (5 * entries as i64, entries));
+            let audit = ledger.verify(drop).await.unwrap();
+            assert_eq!((audit.faulty, audit.caught_up), (0, 0), "{audit}");
+            assert!(ledger.post("alice", "d", 5).await.unwrap().is_projected());
+        }
     }
 }
 

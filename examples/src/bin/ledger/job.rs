@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, ensure};
 use ledger::Ledger;
-use projected_writer::Fault;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::Location;
@@ -66,10 +65,8 @@ impl Job {
                 Ok(audit.to_string())
             }
             Self::Rebuild => {
-                ledger.rebuild(progress).await.map_err(|error| match error.fault() {
-                    Fault::NotRetained { .. } => anyhow!("cannot rebuild after retention: {error}"),
-                    _ => anyhow!("a view may be incomplete until a server refills it: {error}"),
-                })?;
+                let rebuilt = ledger.rebuild(progress).await;
+                rebuilt.context("a view may be incomplete until a server refills it")?;
                 Ok("both views are rebuilt".into())
             }
             Self::Backup(to) => {
