@@ -153,8 +153,8 @@ impl<St: Backend> Ledger<St> {
         Ok(consecutive.map(|(row, position)| row.value.at(position)).collect())
     }
 
-    /// Empties each view in turn and fills it again from the retained entries, while postings go on.
-    /// `progress` hears how many accounts are done, each once for each view.
+    /// Empties each view in turn and refills it from the retained entries, while postings go on.
+    /// `progress` hears how many accounts are done, each view counting for half.
     ///
     /// # Errors
     ///
@@ -165,10 +165,10 @@ impl<St: Backend> Ledger<St> {
             let mut done = 0;
             let rebuilt = self.0.writer.rebuild(view, |now| {
                 done = now.done;
-                progress(earlier + done);
+                progress(u64::midpoint(earlier, done));
             });
             rebuilt.await?;
-            earlier += done;
+            earlier = done;
         }
         Ok(())
     }

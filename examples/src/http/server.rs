@@ -96,6 +96,10 @@ async fn converse(stream: TcpStream, router: Router, patience: Duration, stop: C
         () = &mut stalled => return,
         () = stop.cancelled() => connection.as_mut().graceful_shutdown(),
     }
+    // Hyper would wait for the rest of a first request's head, though not of a later one's.
+    if !turns.have_begun() {
+        return;
+    }
     tokio::select! {
         biased;
         _ = connection => {}
@@ -113,6 +117,10 @@ struct Turns(AtomicU64);
 impl Turns {
     fn pass(&self) {
         self.0.fetch_add(1, Relaxed);
+    }
+
+    fn have_begun(&self) -> bool {
+        self.0.load(Relaxed) > 0
     }
 
     async fn client_stalls(&self, patience: Duration) {

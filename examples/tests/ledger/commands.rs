@@ -158,23 +158,68 @@ fn jobs_refuse_an_empty_database_and_name_what_was_deleted_by_hand() {
 }
 
 #[test]
-fn a_mistake_is_named() {
+fn a_mistake_is_named_and_leaves_nothing_behind() {
     let folder = tempdir().unwrap();
-    let typo = folder.path().join("typo");
-    assert!(fails(ledger().arg("serve")).contains("--data"));
-    assert!(fails(on(&typo, "serve").args(["--listen", "nonsense"])).contains("cannot listen"));
-
-    let _server = Server::start(&typo, &[]);
-    let second = fails(on(&typo, "serve").args(["--listen", "127.0.0.1:0"]));
+    let (served, new) = (folder.path().join("served"), folder.path().join("new"));
+    let server = Server::start(&served, &[]);
+    let second = fails(on(&served, "serve").args(["--listen", "127.0.0.1:0"]));
     assert!(second.contains("cannot open the store"), "{second}");
+    assert!(fails(ledger().arg("serve")).contains("--data"));
+
+    let mistakes: [(&str, &[&str], &str); 6] = [
+        ("serve", &["--listen", "8080"], "cannot listen"),
+        ("serve", &["--listen", &server.client.address], "cannot listen"),
+        ("serve", &["--view-patience", "2y"], "--view-patience"),
+        ("serve", &["--retain-for", "500ms"], "at least 1s"),
+        ("serve", &["--retain-last", "1", "--retain-at-least", "500ms"], "at least 1s"),
+        ("backup", &["--to", "s3://b/x"], "local folder"),
+    ];
+    for (command, options, cause) in mistakes {
+        let complaint = fails(on(&new, command).args(options).current_dir(folder.path()));
+        assert!(complaint.contains(cause), "{complaint}");
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+#[cfg(feature = "postgres")]
+fn a_flag_beats_the_other_stores_variables_and_an_empty_variable_is_unset() {
+    // Each complaint shows which store was chosen.
+    const BROKEN: &str = "postgres://[";
+    const FOLDER: &str = "no store in absent";
+    const DATABASE: &str = "cannot use the PostgreSQL database";
+    let (data, postgres) = (("LEDGER_DATA", "absent"), ("LEDGER_POSTGRES", BROKEN));
+    let cases: [(&[&str], &[(&str, &str)], &str); 8] = [
+        (&["verify", "--data=absent"], &[postgres], FOLDER),
+        (&["serve", "--postgres", BROKEN], &[data, ("LEDGER_DISK_MIB", "9")], DATABASE),
+        (&["verify"], &[data, ("LEDGER_POSTGRES", ""), ("LEDGER_LOG_FORMAT", "")], FOLDER),
+        (&["serve"], &[postgres, ("LEDGER_DATA", ""), ("LEDGER_MAX_QUEUED", "")], DATABASE),
+        (&["verify"], &[data, postgres], "cannot be used with"),
+        (&["verify", "--data", "absent", "--postgres", BROKEN], &[], "cannot be used with"),
+        (&["serve", "--postgres", BROKEN, "--disk-mib", "9"], &[], "cannot be used with"),
+        (&["serve", "--memory-mib", "9"], &[postgres], "cannot be used with"),
+    ];
+    for (arguments, variables, cause) in cases {
+        let mut command = ledger();
+        command.args(arguments).env("LEDGER_LISTEN", "127.0.0.1:0");
+        let complaint = fails(command.envs(variables.iter().copied()));
+        assert!(complaint.contains(cause), "{arguments:?}: {complaint}");
+    }
 }
 
 #[test]
 fn a_password_is_never_printed() {
-    const URL: &str = "postgres://user:hunter2@[broken/db";
-    let misplaced: [&[&str]; 4] =
-        [&[URL], &["serve", URL], &["serve", "--data", URL], &["serve", "--postgres", URL]];
-    let mut printed = misplaced.map(|arguments| fails(ledger().args(arguments))).concat();
-    printed += &succeeds(ledger().args(["serve", "--help"]).env("LEDGER_POSTGRES", URL));
-    assert!(!printed.contains("hunter2"), "{printed}");
+    for secret in ["postgres://user:hunter2@[broken/db", "port=broken password = hunter2"] {
+        let misplaced: [&[&str]; 6] = [
+            &[secret],
+            &["verify", secret],
+            &["verify", "--data", secret],
+            &["verify", "--postgres", secret],
+            &["serve", "--listen", secret],
+            &["load", "--url", secret],
+        ];
+        let mut printed = misplaced.map(|arguments| fails(ledger().args(arguments))).concat();
+        printed += &succeeds(ledger().args(["serve", "--help"]).env("LEDGER_POSTGRES", secret));
+        assert!(!printed.contains("hunter2"), "{printed}");
+    }
 }

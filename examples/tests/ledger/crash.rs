@@ -6,7 +6,7 @@ use std::thread;
 use tempfile::tempdir;
 
 use crate::books::{ACCOUNTS, Books, Posting, look, send, step};
-use crate::harness::{Server, eventually, ledger, succeeds};
+use crate::harness::{Server, eventually, ledger, request, succeeds};
 
 const CLIENTS: usize = 16;
 
@@ -72,7 +72,12 @@ fn nothing_acknowledged_is_lost_or_doubled_by_sigkill() {
 fn sigterm_answers_whatever_it_books_and_exits_cleanly() {
     let (data, books) = (tempdir().unwrap(), Books::new());
     let server = Server::start(data.path(), &[]);
-    let _idle = server.client.connect().unwrap();
+    let [_idle, mut first_head, mut later_head] =
+        [(); 3].map(|()| server.client.connect().unwrap());
+    later_head.exchange(&request("GET /healthz", "", "")).unwrap();
+    for connection in [&mut first_head, &mut later_head] {
+        connection.write("GET /hea").unwrap();
+    }
     load_until("TERM", &server, &books, 1);
     assert!(server.wait().success());
 

@@ -11,6 +11,7 @@ fn postings_are_booked_once_and_read_back() {
     let server = Server::start(data.path(), &[]);
     let client = &server.client;
     client.get("/accounts/alice").assert_problem(404, "no such account");
+    assert_eq!(client.get("/accounts/alice/entries").json(), json!({"entries": []}));
 
     assert_eq!(client.post("alice", "pay", 1000).status, 201);
     let first = client.post("alice", "buy", -250);

@@ -143,7 +143,7 @@ async fn verify_finds_a_damaged_view_and_rebuild_mends_it() {
         let ledger = settled().await;
         damage(ledger.store(), view, source, index).await;
         assert_faulty(&ledger, fault).await;
-        ledger.rebuild(drop).await.unwrap();
+        ledger.rebuild(|accounts| assert!(accounts <= 2)).await.unwrap();
         assert_eq!(ledger.verify(drop).await.unwrap().faulty, 0);
     }
 }

@@ -4,13 +4,12 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PathBufValueParser, TypedValueParser};
-use clap::error::{ContextKind, ContextValue};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use fenced_writer::{Retention, embedded};
 use ledger::{Limits, Settings};
 use tracing::level_filters::LevelFilter;
 
+use crate::arguments::{address, folder, positive_duration, retention_age, view_patience};
 use crate::load::{Plan, Target};
 
 /// An exactly-once ledger: accounts that take concurrent credits and debits over HTTP
@@ -29,21 +28,6 @@ pub(crate) struct Cli {
     #[arg(long, env = "LEDGER_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
     #[arg(global = true, help_heading = "Logs")]
     pub(crate) log_format: LogFormat,
-}
-
-impl Cli {
-    /// Parses the arguments or exits, without quoting a misplaced URL that may hold a password.
-    pub(crate) fn read() -> Self {
-        Self::try_parse().unwrap_or_else(|mut error| {
-            use ContextKind::{InvalidArg, InvalidSubcommand, InvalidValue};
-            for kind in [InvalidArg, InvalidSubcommand, InvalidValue] {
-                if error.get(kind).is_some_and(|quoted| quoted.to_string().contains("://")) {
-                    error.insert(kind, ContextValue::String("<a URL>".into()));
-                }
-            }
-            error.exit()
-        })
-    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -76,7 +60,7 @@ pub(crate) enum Command {
         #[arg(long, env = "LEDGER_DATA", value_name = "DIR", value_parser = folder())]
         data: PathBuf,
         /// The folder to create
-        #[arg(long, env = "LEDGER_BACKUP_TO", value_name = "DIR")]
+        #[arg(long, env = "LEDGER_BACKUP_TO", value_name = "DIR", value_parser = folder())]
         to: PathBuf,
     },
 }
@@ -112,6 +96,7 @@ pub(crate) struct Serve {
 
     /// The address to listen on. Port 0 picks a free one
     #[arg(long, env = "LEDGER_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDR")]
+    #[arg(value_parser = address)]
     pub(crate) listen: String,
 
     /// Open connections, beyond which one is answered 503
@@ -133,31 +118,33 @@ pub(crate) struct Serve {
     /// How long a durable posting waits for the views before it is answered 202
     #[arg(long, env = "LEDGER_VIEW_PATIENCE", value_name = "TIME")]
     #[arg(default_value = humantime::format_duration(Settings::default().view_patience).to_string())]
-    #[arg(value_parser = positive_duration)]
+    #[arg(value_parser = view_patience)]
     view_patience: Duration,
 
     /// With --data, about how much memory the store may use, in MiB [default: 384]
-    #[arg(long, env = "LEDGER_MEMORY_MIB", value_name = "N", requires = "data")]
+    #[arg(long, env = "LEDGER_MEMORY_MIB", value_name = "N")]
+    #[cfg_attr(feature = "postgres", arg(conflicts_with = "postgres"))]
     memory_mib: Option<NonZeroU32>,
 
     /// With --data, how much disk the store may use, in MiB. Near that, postings are answered 503
-    #[arg(long, env = "LEDGER_DISK_MIB", value_name = "N", requires = "data")]
+    #[arg(long, env = "LEDGER_DISK_MIB", value_name = "N")]
+    #[cfg_attr(feature = "postgres", arg(conflicts_with = "postgres"))]
     #[arg(value_parser = clap::value_parser!(u32).range(4..))]
     disk_mib: Option<u32>,
 
-    /// Remove entries older than this, such as 90d. Their keys are forgotten with them
+    /// Remove entries older than this, such as 90d (1s at least). Their keys go with them
     #[arg(long, env = "LEDGER_RETAIN_FOR", value_name = "TIME", help_heading = "Retention")]
-    #[arg(value_parser = positive_duration)]
+    #[arg(value_parser = retention_age)]
     retain_for: Option<Duration>,
 
     /// Remove all but this many entries of each account
     #[arg(long, env = "LEDGER_RETAIN_LAST", value_name = "N", help_heading = "Retention")]
     retain_last: Option<u64>,
 
-    /// With --retain-last, keep younger entries anyway, so that resends are known for this long
-    /// [default: 24h, or --retain-for if that is less]
+    /// With --retain-last, keep younger entries anyway, so that resends are known for this long,
+    /// 1s at least [default: 24h, or --retain-for if that is less]
     #[arg(long, env = "LEDGER_RETAIN_AT_LEAST", value_name = "TIME", help_heading = "Retention")]
-    #[arg(value_parser = positive_duration, requires = "retain_last")]
+    #[arg(value_parser = retention_age, requires = "retain_last")]
     retain_at_least: Option<Duration>,
 }
 
@@ -200,17 +187,4 @@ impl Serve {
         anyhow::ensure!(min_age <= max_age, "--retain-at-least is longer than --retain-for");
         Ok(Some(Retention::by_count(count, min_age)?.and_by_age(max_age)?))
     }
-}
-
-fn folder() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().try_map(|path| match path.to_string_lossy().contains("://") {
-        true => Err("it must be a folder"),
-        false => Ok(path),
-    })
-}
-
-pub(crate) fn positive_duration(text: &str) -> anyhow::Result<Duration> {
-    let duration = humantime::parse_duration(text)?;
-    anyhow::ensure!(!duration.is_zero(), "it must be more than zero");
-    Ok(duration)
 }

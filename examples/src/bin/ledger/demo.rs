@@ -12,6 +12,7 @@ use crate::job::Job;
 use crate::load::{self, Booked, Plan, Posting};
 use crate::progress::Progress;
 use crate::say;
+use crate::serve::{BACKLOG, bind};
 use crate::store::{Managed, open_folder};
 
 /// Each account's postings with their answers.
@@ -32,7 +33,7 @@ pub(crate) async fn run(plan: &Plan) -> anyhow::Result<()> {
 
 async fn write(data: &Path, plan: &Plan) -> anyhow::Result<Answers> {
     let ledger = Ledger::new(open_folder(data, Default::default()).await?);
-    let listener = crate::serve::listen("127.0.0.1:0").await?;
+    let listener = bind("127.0.0.1:0").await?.listen(BACKLOG)?;
     let url = format!("http://{}", listener.local_addr()?);
     let stop = CancellationToken::new();
     let serving = ledger::serve(listener, ledger.clone(), Limits::default(), stop.clone());

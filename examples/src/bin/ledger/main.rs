@@ -1,5 +1,6 @@
 //! The `ledger` command.
 
+mod arguments;
 mod cli;
 #[cfg(unix)]
 mod control;
@@ -14,12 +15,12 @@ mod store;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use cli::{Cli, Command, Location, LogFormat};
+use cli::{Command, Location, LogFormat};
 use job::Job;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let cli = Cli::read();
+    let cli = arguments::read();
     let logs = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(cli.log_level);
     match cli.log_format {
         LogFormat::Text => logs.init(),

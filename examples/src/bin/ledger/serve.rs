@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, bail};
 use ledger::{Ledger, Limits, Settings};
-use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio::net::{TcpSocket, lookup_host};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::Serve;
@@ -16,24 +16,29 @@ use crate::store::{IfMissing, Managed, Opened};
 const FILES_FOR_THE_STORE: u64 = 2048;
 
 /// Takes a burst of new connections without making any wait for a retransmission.
-const BACKLOG: u32 = 4096;
+pub(crate) const BACKLOG: u32 = 4096;
 
 pub(crate) async fn run(options: Serve) -> anyhow::Result<()> {
     let (settings, limits) = (options.settings()?, within_file_limit(options.limits())?);
+    // Bound first, so that a bad address leaves no store behind. Until it listens, clients are
+    // refused rather than kept waiting.
+    let socket = bind(&options.listen).await?;
     match options.location.open(options.budgets(), IfMissing::Create).await? {
-        Opened::Embedded(store) => serve(store, &options, settings, limits).await,
+        Opened::Embedded(store) => serve(store, socket, &options, settings, limits).await,
         #[cfg(feature = "postgres")]
-        Opened::Postgres(store) => serve(store, &options, settings, limits).await,
+        Opened::Postgres(store) => serve(store, socket, &options, settings, limits).await,
     }
 }
 
 async fn serve(
     store: impl Managed,
+    socket: TcpSocket,
     options: &Serve,
     settings: Settings,
     limits: Limits,
 ) -> anyhow::Result<()> {
-    let listener = listen(&options.listen).await?;
+    let listener =
+        socket.listen(BACKLOG).with_context(|| format!("cannot listen on {}", options.listen))?;
     let ledger = Ledger::with_settings(store, settings).map_err(anyhow::Error::from_boxed)?;
     let stop = CancellationToken::new();
     let signal = stop_requested()?;
@@ -73,7 +78,7 @@ async fn serve(
     }
 }
 
-pub(crate) async fn listen(address: &str) -> anyhow::Result<TcpListener> {
+pub(crate) async fn bind(address: &str) -> anyhow::Result<TcpSocket> {
     let bind = async {
         let address = lookup_host(address).await?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
         let socket = match address {
@@ -82,8 +87,7 @@ pub(crate) async fn listen(address: &str) -> anyhow::Result<TcpListener> {
         };
         // On Windows this would let another process take the port.
         socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
+        socket.bind(address).map(|()| socket)
     };
     bind.await.with_context(|| format!("cannot listen on {address}"))
 }

@@ -27,7 +27,7 @@ pub(crate) struct Plan {
 
     /// How long to send for
     #[arg(long, env = "LEDGER_DURATION", default_value = "8s", value_name = "TIME")]
-    #[arg(value_parser = crate::cli::positive_duration)]
+    #[arg(value_parser = crate::arguments::positive_duration)]
     pub(super) duration: Duration,
 }
 
