@@ -57,7 +57,10 @@ pub(crate) fn look(client: &Client, books: &Books, is_final: bool) {
             })
             .collect();
         if is_final {
-            books.final_log(account, Log::whole(lines, None));
+            books.final_log(
+                account,
+                Log::whole(lines, summary.map(|(entries, balance)| (balance, entries))),
+            );
         } else if lines.len() as u64 >= summary.map_or(0, |(entries, _)| entries) {
             // A statement ends at its first missing row, so a shorter one is not the whole view.
             look.rows("statements", lines);

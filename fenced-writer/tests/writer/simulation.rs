@@ -85,6 +85,7 @@ impl<St: Store> World<St> {
             while !self.send(Write::new(key, id, amount)).await {
                 self.pause(20).await;
             }
+            self.history.look(key).log(self.log(key).await);
         }
     }
 
@@ -164,8 +165,8 @@ impl World<MemoryStore> {
                 continue;
             }
             let deletion = self.history.begin_deletion(key);
-            if let Ok(true) = writer.delete(key).await {
-                deletion.confirm();
+            if writer.delete(key).await.is_ok() {
+                deletion.confirm(false);
             }
         }
     }

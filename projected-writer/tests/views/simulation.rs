@@ -92,15 +92,12 @@ impl World {
     async fn send(&self, key: &str, id: &str, amount: i64) -> bool {
         let call = self.history.begin(key, id, amount);
         let answer = self.any_process().1.submit(Write::new(key, id, amount)).await;
-        // A rebuild empties a view on purpose.
-        let promises = self.chore != Chore::Rebuilding;
         call.end(match &answer {
             Ok(answer) => history::Answer::Receipt {
                 position: answer.position,
                 outcome: answer.outcome,
                 replayed: answer.replayed,
-                projected: promises && answer.is_projected()
-                    || self.store.is(Weakening::EarlyAnswer),
+                projected: answer.is_projected() || self.store.is(Weakening::EarlyAnswer),
             },
             Err(Error::Unknown(_)) => history::Answer::Unknown,
             Err(_) => history::Answer::NotApplied,
@@ -116,8 +113,8 @@ impl World {
                 Chore::Nothing => {}
                 Chore::Deleting => {
                     let deletion = self.history.begin_deletion(key);
-                    if writer.delete(key).await.is_ok_and(|existed| *existed) {
-                        deletion.confirm();
+                    if let Ok(answer) = writer.delete(key).await {
+                        deletion.confirm(answer.is_projected());
                     }
                 }
                 Chore::Pruning => {
@@ -131,13 +128,15 @@ impl World {
                     drop(writer.rebuild([TOTALS, ROWS][self.draw(2)], |_| {}).await)
                 }
             }
+            self.look(key, self.history.look(key)).await;
             let (victim, successor) = (self.draw(3), self.start_process());
             let (_, lanes) = std::mem::replace(&mut self.processes.borrow_mut()[victim], successor);
             lanes.close();
         }
     }
 
-    async fn look(&self, key: &str, look: Look<Total, i64, i64>) {
+    /// Shows the checker the key's views and log, and returns where that ends.
+    async fn look(&self, key: &str, look: Look<Total, i64, i64>) -> Fence {
         if self.kinds != Kinds::Rows {
             let held = totals(&self.store).get(key).await.unwrap();
             look.record(TOTALS, held.map(|held| (held.fence.length, held.value)));
@@ -151,9 +150,6 @@ impl World {
             }
             look.rows(ROWS, held);
         }
-    }
-
-    async fn note_final_log(&self, key: &str) -> Fence {
         let reader = fenced(&self.store, 0, self.start);
         let snapshot = reader.snapshot(key).await.unwrap();
         let (log, state) = (snapshot.extent, snapshot.state);
@@ -161,7 +157,7 @@ impl World {
         let fact = |e: Entry<i64, i64>| history::Entry::new(e.position, e.id, e.input, e.outcome);
         let entries = page.entries.into_iter().map(fact).collect();
         let (origin, first, length) = (log.origin, log.floor.length, log.fence.length);
-        self.history.final_log(key, Log { origin, first, length, entries, state });
+        look.log(Log { origin, first, length, entries, state });
         log.fence
     }
 }
@@ -181,8 +177,13 @@ fn simulate(
         let (history, random) = (History::new(), Rng::with_seed(!seed).into());
         let (processes, start) = (RefCell::default(), Instant::now());
         let world = World { store, network, kinds, chore, processes, history, random, start };
-        if chore == Chore::Pruning {
-            world.history.allow_retention();
+        match chore {
+            Chore::Nothing | Chore::Deleting => {}
+            Chore::Pruning => {
+                world.history.allow_retention();
+                world.history.allow_trimming();
+            }
+            Chore::Rebuilding => world.history.allow_rebuilds(),
         }
         *world.processes.borrow_mut() = (0..3).map(|_| world.start_process()).collect();
         world.network.randomly((1 + world.draw(3)) as f64 / 15.0, Duration::from_millis(4));
@@ -196,8 +197,7 @@ fn simulate(
 
         let mut ends = Vec::new();
         for key in KEYS {
-            world.look(key, world.history.final_look(key)).await;
-            ends.push(world.note_final_log(key).await);
+            ends.push(world.look(key, world.history.final_look(key)).await);
         }
         world.history.check_settled(add)?;
         Ok((world.network.faults(), ends))

@@ -1,70 +1,49 @@
-//! The rules on what callers were told.
+//! The rules on writes and what their callers were told.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Debug;
 
-use super::facts::{Answer, Tick, Write};
-use super::timeline::{Lengths, Slot, Timeline};
+use super::extents::Extents;
+use super::facts::{Answer, Write};
+use super::matching::first_unmatched;
+use super::timeline::{Input, Positions, Timeline};
 use super::verdict::{Findings, Rule};
 
-/// The calls that carried one id, and the inputs that the log has under it.
-struct Id<'a, I, O> {
-    calls: Vec<&'a Write<I, O>>,
-    applied: Vec<&'a I>,
-}
-
-pub(super) fn check<S, I: PartialEq + Debug, O: PartialEq + Debug>(
+pub(super) fn check<S, I: Ord + Debug, O: Debug>(
     timeline: &Timeline<'_, S, I, O>,
+    extents: &Extents,
     settled: bool,
     findings: &mut Findings,
 ) {
-    let writes = &timeline.facts.writes;
-    let receipts = writes.iter().filter_map(|write| Some((write.ended, write.position()? + 1)));
-    let acknowledged = Lengths::new(receipts);
-    let mut ids = BTreeMap::new();
-    for write in writes {
-        count(&write.answer, findings);
-        let new = || Id { calls: Vec::new(), applied: Vec::new() };
-        ids.entry(write.id.as_str()).or_insert_with(new).calls.push(write);
-    }
-
-    let fresh = fresh_calls(writes, findings);
-    for (&position, slot) in &timeline.slots {
-        let Slot::Entry { id, input, .. } = slot else { continue };
-        let calls = ids.get_mut(id).map_or(&[][..], |id| {
-            id.applied.push(*input);
-            &id.calls
-        });
-        let mut calls = calls.iter().filter(|call| call.input == **input).peekable();
-        if calls.peek().is_none() {
-            findings.report(Rule::Invented, format_args!("nobody sent {slot:?}, at {position}"));
-            continue;
+    let mut claimed = HashSet::new();
+    for call in &timeline.facts.writes {
+        count(&call.answer, findings);
+        if call.new_position().is_some_and(|position| !claimed.insert(position)) {
+            findings.report(Rule::FalseAnswer, format_args!("{call:?} is not the first to be new"));
         }
-        let Some(earliest) = calls.find(|call| call.may_have_applied()) else {
-            findings.report(
-                Rule::FalseAnswer,
-                format_args!("{slot:?} is at {position}, but every call was told it is not"),
-            );
-            continue;
-        };
-        let length = acknowledged.before(fresh.get(&position).copied().unwrap_or(earliest.began));
-        if position + 1 < length {
-            findings.report(
-                Rule::OutOfOrder,
-                format_args!("{slot:?} is at {position}, but began after {} was told", length - 1),
-            );
-        } else if position + 1 == length {
-            findings.report(Rule::FalseAnswer, format_args!("a replay of {slot:?} passed as new"));
+        if call.position().is_some_and(|position| position < extents.least_floor.at(call.began)) {
+            findings.report(Rule::FalseAnswer, format_args!("{call:?} met a removed entry"));
+        }
+        if matches!(call.answer, Answer::Mismatch)
+            && !may_mismatch(call, &timeline.ids[&*call.id], &timeline.holes, extents)
+        {
+            findings.report(Rule::FalseAnswer, format_args!("nothing differs from {call:?}"));
         }
     }
-
-    for id in ids.values() {
-        check_mismatches(id, timeline.has_holes(), findings);
-        if settled {
-            check_answered(id, findings);
+    for (id, inputs) in &timeline.ids {
+        for (value, input) in inputs {
+            if let Some((rule, position, why)) = unexplained_entry(input, extents) {
+                findings
+                    .report(rule, format_args!("{value:?} under {id:?} is at {position}, {why}"));
+            }
+            let is_answered = |call: &&Write<I, O>| {
+                matches!(call.answer, Answer::Receipt { .. } | Answer::Mismatch)
+            };
+            if settled && !input.calls.is_empty() && !input.calls.iter().any(is_answered) {
+                findings.report(Rule::Unanswered, format_args!("{value:?} under {id:?}"));
+            }
         }
     }
-    check_deletions(timeline, &acknowledged, findings);
 }
 
 fn count<O>(answer: &Answer<O>, findings: &mut Findings) {
@@ -81,70 +60,52 @@ fn count<O>(answer: &Answer<O>, findings: &mut Findings) {
     }
 }
 
-/// When the one call began that each position was reported to as new.
-fn fresh_calls<I, O>(writes: &[Write<I, O>], findings: &mut Findings) -> HashMap<u64, Tick> {
-    let mut fresh = HashMap::new();
-    for write in writes {
-        if let Answer::Receipt { position, replayed: false, .. } = write.answer
-            && fresh.insert(position, write.began).is_some()
-        {
-            findings.report(Rule::FalseAnswer, format_args!("two calls found {position} new"));
+/// Each entry needs a call of its own, which began before the log was known to have reached it.
+fn unexplained_entry<I, O>(
+    input: &Input<'_, I, O>,
+    extents: &Extents,
+) -> Option<(Rule, u64, &'static str)> {
+    let known = |call: &Write<I, O>| extents.least_length.at(call.began);
+    let too_late = |call: &Write<I, O>, position: u64, if_only_just| match known(call) {
+        length if length > position + 1 => {
+            Some((Rule::OutOfOrder, position, "but began after a later position was known"))
         }
-    }
-    fresh
+        length if length > position => Some((if_only_just, position, "and was before it was sent")),
+        _ => None,
+    };
+
+    let first = *input.applied.first()?;
+    let Some(earliest) = input.calls.first() else {
+        return Some((Rule::Invented, first, "but nobody sent it"));
+    };
+    let not_new = |call: &&Write<I, O>| too_late(call, call.new_position()?, Rule::FalseAnswer);
+    let unmatched = || {
+        // A replay may hide an earlier entry of the call's own, since removed, but no later one.
+        let reach = |call| known(call)..call.position().map_or(u64::MAX, |position| position + 1);
+        let position = first_unmatched(&input.unclaimed, input.suspects().map(reach))?;
+        Some(match input.applied.len() {
+            1 => (Rule::FalseAnswer, position, "but every call until then was told it is not"),
+            _ => (Rule::AppliedTwice, position, "and elsewhere, with too few calls for all"),
+        })
+    };
+    too_late(earliest, first, Rule::Invented)
+        .or_else(|| input.calls.iter().find_map(not_new))
+        .or_else(unmatched)
 }
 
-fn check_mismatches<I: PartialEq + Debug, O: Debug>(
-    id: &Id<'_, I, O>,
-    has_holes: bool,
-    findings: &mut Findings,
-) {
-    for call in id.calls.iter().filter(|call| matches!(call.answer, Answer::Mismatch)) {
-        let explained = id.calls.iter().any(|other| {
-            other.input != call.input
-                && other.began < call.ended
-                && other.may_have_applied()
-                && (has_holes || id.applied.contains(&&other.input))
-        });
-        if !explained {
-            findings.report(Rule::FalseAnswer, format_args!("nothing differs from {call:?}"));
-        }
-    }
-}
-
-fn check_answered<I: PartialEq + Debug, O: Debug>(id: &Id<'_, I, O>, findings: &mut Findings) {
-    let (answered, open): (Vec<&Write<I, O>>, Vec<_>) = (id.calls.iter())
-        .partition(|call| matches!(call.answer, Answer::Receipt { .. } | Answer::Mismatch));
-    for call in open {
-        if !answered.iter().any(|other| other.input == call.input) {
-            findings.report(Rule::Unanswered, format_args!("{call:?}"));
-        }
-    }
-}
-
-/// A confirmed deletion removes whatever was acknowledged before it began, for good.
-fn check_deletions<S, I: Debug, O: Debug>(
-    timeline: &Timeline<'_, S, I, O>,
-    acknowledged: &Lengths,
-    findings: &mut Findings,
-) {
-    let facts = timeline.facts;
-    let done = timeline.slots.values().filter(|slot| matches!(slot, Slot::Deletion)).count();
-    let asked = facts.deletions.len();
-    if done > asked {
-        findings.report(Rule::Invented, format_args!("{done} deletions for {asked} calls"));
-    }
-    let confirmed = facts.deletions.iter();
-    let gone = Lengths::new(
-        confirmed.filter_map(|call| Some((call.confirmed?, acknowledged.before(call.began)))),
-    );
-    let (origin, removed) = (facts.final_log.origin, gone.before(Tick::MAX));
-    if origin < removed {
-        findings.report(Rule::FalseAnswer, format_args!("{origin}..{removed} outlived a deletion"));
-    }
-    for write in &facts.writes {
-        if write.position().is_some_and(|position| position < gone.before(write.began)) {
-            findings.report(Rule::FalseAnswer, format_args!("{write:?} met a deleted entry"));
-        }
-    }
+/// Whether the log can have retained another input under the call's id at some time during it.
+fn may_mismatch<I: Ord, O>(
+    call: &Write<I, O>,
+    inputs: &BTreeMap<&I, Input<'_, I, O>>,
+    holes: &Positions,
+    extents: &Extents,
+) -> bool {
+    let (floor, length) = (extents.least_floor.at(call.began), extents.most_length.at(call.ended));
+    let may_be_unseen = holes.end_below(length) > floor;
+    inputs.iter().filter(|(value, _)| ***value != call.input).any(|(_, other)| {
+        let retained =
+            &other.applied[other.applied.partition_point(|position| *position < floor)..];
+        retained.first().is_some_and(|position| *position < length)
+            || may_be_unseen && other.suspects().next().is_some_and(|it| it.began < call.ended)
+    })
 }

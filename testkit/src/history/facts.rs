@@ -1,5 +1,6 @@
 //! What a history is made of.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 /// What a caller was told.
@@ -55,7 +56,7 @@ pub struct Log<S, I, O> {
     pub length: u64,
     /// The retained entries, in order.
     pub entries: Vec<Entry<I, O>>,
-    /// The stored state, if the test read it.
+    /// The stored state. A key has one exactly if `origin < length`.
     pub state: Option<S>,
 }
 
@@ -69,15 +70,28 @@ impl<S, I, O> Log<S, I, O> {
 /// A moment in the order of recording.
 pub(super) type Tick = u64;
 
+/// What the test lets happen besides writes and deletions.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Allowed {
+    pub(super) retention: bool,
+    pub(super) trimming: bool,
+    pub(super) rebuilds: bool,
+}
+
 /// Everything recorded of one key.
 #[derive(Debug)]
 pub(super) struct Facts<S, I, O> {
     pub(super) writes: Vec<Write<I, O>>,
     pub(super) deletions: Vec<DeletionCall>,
-    pub(super) logs: Vec<Log<S, I, O>>,
-    pub(super) final_log: Log<S, I, O>,
-    pub(super) records: Vec<Sighting<Option<(u64, S)>>>,
-    pub(super) rows: Vec<Sighting<Vec<Entry<I, O>>>>,
+    pub(super) logs: Vec<Sighting<Log<S, I, O>>>,
+    pub(super) final_log: Sighting<Log<S, I, O>>,
+    pub(super) views: BTreeMap<String, Vec<ViewSighting<S, I, O>>>,
+}
+
+impl<S, I, O> Facts<S, I, O> {
+    pub(super) fn all_logs(&self) -> impl Iterator<Item = &Sighting<Log<S, I, O>>> {
+        [&self.final_log].into_iter().chain(&self.logs)
+    }
 }
 
 impl<S, I, O> Default for Facts<S, I, O> {
@@ -86,9 +100,8 @@ impl<S, I, O> Default for Facts<S, I, O> {
             writes: Vec::new(),
             deletions: Vec::new(),
             logs: Vec::new(),
-            final_log: Log::whole(Vec::new(), None),
-            records: Vec::new(),
-            rows: Vec::new(),
+            final_log: Sighting::last(Log::whole(Vec::new(), None)),
+            views: BTreeMap::new(),
         }
     }
 }
@@ -103,11 +116,6 @@ pub(super) struct Write<I, O> {
 }
 
 impl<I, O> Write<I, O> {
-    /// A replay counts, since it can be the echo of the call's own commit.
-    pub(super) fn may_have_applied(&self) -> bool {
-        matches!(self.answer, Answer::Receipt { .. } | Answer::Unknown)
-    }
-
     /// The position on the receipt, if there is one.
     pub(super) fn position(&self) -> Option<u64> {
         match self.answer {
@@ -115,20 +123,53 @@ impl<I, O> Write<I, O> {
             _ => None,
         }
     }
+
+    /// The position on a receipt that is no replay. This very call filled it.
+    pub(super) fn new_position(&self) -> Option<u64> {
+        self.position().filter(|_| matches!(self.answer, Answer::Receipt { replayed: false, .. }))
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct DeletionCall {
     pub(super) began: Tick,
     pub(super) confirmed: Option<Tick>,
+    /// Whether it was confirmed for every view too.
+    pub(super) projected: bool,
 }
 
-/// What a view held for a key at some time between two ticks.
+/// What a log or a view held for a key at some time between two ticks.
 #[derive(Debug)]
 pub(super) struct Sighting<T> {
-    pub(super) view: String,
     pub(super) began: Tick,
     pub(super) ended: Tick,
     pub(super) is_final: bool,
     pub(super) held: T,
+}
+
+impl<T> Sighting<T> {
+    /// One that follows everything else.
+    pub(super) fn last(held: T) -> Self {
+        Self { began: Tick::MAX, ended: Tick::MAX, is_final: true, held }
+    }
+}
+
+pub(super) type ViewSighting<S, I, O> = Sighting<Held<S, I, O>>;
+
+#[derive(Debug)]
+pub(super) enum Held<S, I, O> {
+    /// A length of the log and the value at that length, or nothing.
+    Record(Option<(u64, S)>),
+    Rows(Vec<Entry<I, O>>),
+}
+
+impl<S, I, O> Held<S, I, O> {
+    /// The position of each row, or of the last entry that went into the record.
+    pub(super) fn positions(&self) -> impl Iterator<Item = u64> {
+        let (last, rows) = match self {
+            Self::Record(held) => (held.as_ref().and_then(|held| held.0.checked_sub(1)), &[][..]),
+            Self::Rows(rows) => (None, &rows[..]),
+        };
+        last.into_iter().chain(rows.iter().map(|row| row.position))
+    }
 }

@@ -20,12 +20,20 @@
 //! history.check_settled(add).unwrap();
 //! ```
 //!
-//! Where retention or a deletion removed a prefix, it is pieced together from receipts and from
+//! Where retention or a deletion removed a prefix, it is pieced together from receipts, rows and
 //! earlier [looks at the log](Look::log). Past a position that nobody saw, the state is unknown
 //! until the next known deletion, and [`Totals::unreplayed`] counts the entries that this spares.
+//!
+//! Each answer and each look also bounds where the log began and ended at its time. A removal
+//! excuses only what came after it can have happened, so the more a test looks, the less passes.
 
 mod answers;
+mod bounds;
+mod deletions;
+mod extents;
 mod facts;
+mod logs;
+mod matching;
 mod recorder;
 mod replay;
 #[cfg(test)]
@@ -36,6 +44,7 @@ mod views;
 
 use std::fmt::Debug;
 
+use extents::Extents;
 pub use facts::{Answer, Entry, Log};
 pub use recorder::{Call, Deletion, History, Look};
 use timeline::Timeline;
@@ -45,7 +54,7 @@ pub use verdict::{Rule, Totals, Violation};
 impl<S, I, O> History<S, I, O>
 where
     S: Default + PartialEq + Debug,
-    I: PartialEq + Debug,
+    I: Ord + Debug,
     O: PartialEq + Debug,
 {
     /// Judges the history. `step` is the test's own statement of what an input does.
@@ -71,10 +80,13 @@ where
         let mut findings = Findings::default();
         for (key, facts) in &recorded.keys {
             findings.turn_to(key);
-            let timeline = Timeline::assemble(facts, recorded.retention, &mut findings);
+            let timeline = Timeline::assemble(facts, &mut findings);
+            let extents = Extents::new(&timeline);
+            logs::check(&timeline, &extents, recorded.allowed, &mut findings);
             replay::check(&timeline, &step, &mut findings);
-            answers::check(&timeline, settled, &mut findings);
-            views::check(&timeline, &mut findings);
+            answers::check(&timeline, &extents, settled, &mut findings);
+            deletions::check(&timeline, &extents, &mut findings);
+            views::check(&timeline, &extents, recorded.allowed, &mut findings);
         }
         findings.verdict()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::facts::{Answer, DeletionCall, Entry, Facts, Log, Sighting, Tick, Write};
+use super::facts::{Allowed, Answer, DeletionCall, Entry, Facts, Held, Log, Sighting, Tick, Write};
 
 /// What happened to a writer with states `S`, inputs `I` and outcomes `O`. Clones share one
 /// history, and the order in which they record is its only clock.
@@ -14,19 +14,30 @@ pub struct History<S, I, O>(Arc<Mutex<Recorded<S, I, O>>>);
 #[derive(Debug)]
 pub(super) struct Recorded<S, I, O> {
     now: Tick,
-    pub(super) retention: bool,
+    pub(super) allowed: Allowed,
     pub(super) keys: BTreeMap<String, Facts<S, I, O>>,
 }
 
 impl<S, I, O> History<S, I, O> {
     /// An empty history.
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(Recorded { now: 0, retention: false, keys: BTreeMap::new() })))
+        let recorded = Recorded { now: 0, allowed: Allowed::default(), keys: BTreeMap::new() };
+        Self(Arc::new(Mutex::new(recorded)))
     }
 
     /// Says that retention runs. Otherwise only a deletion may remove entries.
     pub fn allow_retention(&self) {
-        self.recorded().retention = true;
+        self.recorded().allowed.retention = true;
+    }
+
+    /// Says that a row may go once its entry has. Otherwise only a deletion may remove rows.
+    pub fn allow_trimming(&self) {
+        self.recorded().allowed.trimming = true;
+    }
+
+    /// Says that a view may be emptied and filled again, so that only a final look must be whole.
+    pub fn allow_rebuilds(&self) {
+        self.recorded().allowed.rebuilds = true;
     }
 
     /// Records a write, just before it is made. Each resend is a call of its own.
@@ -44,7 +55,7 @@ impl<S, I, O> History<S, I, O> {
     pub fn begin_deletion(&self, key: impl Display) -> Deletion<S, I, O> {
         let key = key.to_string();
         let index = self.note(&key, |facts, began| {
-            facts.deletions.push(DeletionCall { began, confirmed: None });
+            facts.deletions.push(DeletionCall { began, confirmed: None, projected: false });
             facts.deletions.len() - 1
         });
         Deletion { history: self.clone(), key, index }
@@ -57,14 +68,16 @@ impl<S, I, O> History<S, I, O> {
         Look { history: self.clone(), key, began, is_final: false }
     }
 
-    /// As [`look`](Self::look), once all is settled: the view must equal the final log.
+    /// As [`look`](Self::look), once all is settled: it sees the final log, or a view that
+    /// must equal it.
     pub fn final_look(&self, key: impl Display) -> Look<S, I, O> {
         Look { is_final: true, ..self.look(key) }
     }
 
-    /// Records a key's log after the last call. A key without one counts as never written.
+    /// Records a key's log once nothing changes any more. While retention runs, use a
+    /// [`final_look`](Self::final_look) instead. A key with neither counts as never written.
     pub fn final_log(&self, key: impl Display, log: Log<S, I, O>) {
-        self.note(&key.to_string(), |facts, _| facts.final_log = log);
+        self.note(&key.to_string(), |facts, _| facts.final_log = Sighting::last(log));
     }
 
     pub(super) fn recorded(&self) -> MutexGuard<'_, Recorded<S, I, O>> {
@@ -118,10 +131,13 @@ pub struct Deletion<S, I, O> {
 }
 
 impl<S, I, O> Deletion<S, I, O> {
-    /// Records that the deletion was acknowledged.
-    pub fn confirm(self) {
-        self.history
-            .note(&self.key, |facts, now| facts.deletions[self.index].confirmed = Some(now));
+    /// Records that the deletion was acknowledged, whether or not it found the key, and whether it
+    /// was said to have reached every view.
+    pub fn confirm(self, projected: bool) {
+        self.history.note(&self.key, |facts, now| {
+            let call = &mut facts.deletions[self.index];
+            (call.confirmed, call.projected) = (Some(now), projected);
+        });
     }
 }
 
@@ -138,20 +154,30 @@ impl<S, I, O> Look<S, I, O> {
     /// A whole-record view held this length of the log and this value, or nothing. The value must
     /// equal the state at that length, so let the state count whatever the view counts.
     pub fn record(&self, view: &str, held: Option<(u64, S)>) {
-        self.history.note(&self.key, |facts, now| facts.records.push(self.saw(view, now, held)));
+        self.view(view, Held::Record(held));
     }
 
     /// A row view held exactly these rows. List a row twice if it was written twice.
     pub fn rows(&self, view: &str, held: Vec<Entry<I, O>>) {
-        self.history.note(&self.key, |facts, now| facts.rows.push(self.saw(view, now, held)));
+        self.view(view, Held::Rows(held));
     }
 
-    /// The log looked like this. Its entries may be any of those retained, such as one commit's.
+    /// The log looked like this. Its entries may be any of those retained, such as one commit's,
+    /// unless the look is final.
     pub fn log(&self, log: Log<S, I, O>) {
-        self.history.note(&self.key, |facts, _| facts.logs.push(log));
+        self.history.note(&self.key, |facts, now| match self.is_final {
+            true => facts.final_log = self.saw(now, log),
+            false => facts.logs.push(self.saw(now, log)),
+        });
     }
 
-    fn saw<T>(&self, view: &str, ended: Tick, held: T) -> Sighting<T> {
-        Sighting { view: view.to_owned(), began: self.began, ended, is_final: self.is_final, held }
+    fn view(&self, view: &str, held: Held<S, I, O>) {
+        self.history.note(&self.key, |facts, now| {
+            facts.views.entry(view.to_owned()).or_default().push(self.saw(now, held));
+        });
+    }
+
+    fn saw<T>(&self, ended: Tick, held: T) -> Sighting<T> {
+        Sighting { began: self.began, ended, is_final: self.is_final, held }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
+use super::facts::Held;
 use super::timeline::{Slot, Timeline};
 use super::verdict::{Findings, Rule};
 
@@ -70,16 +71,18 @@ struct Claim<'a, S> {
 fn claims<'a, S, I, O>(timeline: &Timeline<'a, S, I, O>) -> BTreeMap<u64, Vec<Claim<'a, S>>> {
     let facts = timeline.facts;
     let mut claims = BTreeMap::<_, Vec<_>>::new();
-    for log in facts.logs.iter().chain([&facts.final_log]) {
+    for log in facts.all_logs().map(|log| &log.held) {
         if let Some(value) = &log.state {
             let claim = Claim { rule: Rule::WrongFold, source: "the record", value };
             claims.entry(log.length).or_default().push(claim);
         }
     }
-    for sighting in &facts.records {
-        if let Some((length, value)) = &sighting.held {
-            let claim = Claim { rule: Rule::WrongView, source: &sighting.view, value };
-            claims.entry(*length).or_default().push(claim);
+    for (source, sightings) in &facts.views {
+        for sighting in sightings {
+            if let Held::Record(Some((length, value))) = &sighting.held {
+                let claim = Claim { rule: Rule::WrongView, source, value };
+                claims.entry(*length).or_default().push(claim);
+            }
         }
     }
     claims

@@ -1,16 +1,21 @@
-//! One key's whole log, pieced together from every source, and the rules on the log alone.
+//! One key's whole log, pieced together from every source.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Debug;
+use std::ops::Range;
 
-use super::facts::{Answer, Facts, Log, Tick};
+use super::facts::{Answer, Entry, Facts, Held, Log, Write};
 use super::verdict::{Findings, Rule};
 
 /// All that is known of a key's positions, removed ones included.
 pub(super) struct Timeline<'a, S, I, O> {
     pub(super) facts: &'a Facts<S, I, O>,
-    pub(super) retention: bool,
     pub(super) slots: BTreeMap<u64, Slot<'a, I, O>>,
+    /// The positions that no source shows.
+    pub(super) holes: Positions,
+    /// The positions of the known deletions, ascending.
+    pub(super) deletions: Vec<u64>,
+    pub(super) ids: BTreeMap<&'a str, BTreeMap<&'a I, Input<'a, I, O>>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -19,68 +24,76 @@ pub(super) enum Slot<'a, I, O> {
     Deletion,
 }
 
-impl<'a, S, I: PartialEq + Debug, O: PartialEq + Debug> Timeline<'a, S, I, O> {
-    pub(super) fn assemble(
-        facts: &'a Facts<S, I, O>,
-        retention: bool,
-        findings: &mut Findings,
-    ) -> Self {
-        let mut timeline = Self { facts, retention, slots: BTreeMap::new() };
-        timeline.check_final_log(findings);
-        for log in [&facts.final_log].into_iter().chain(&facts.logs) {
-            timeline.add_log(log, findings);
+impl<'a, I, O> From<&'a Entry<I, O>> for Slot<'a, I, O> {
+    fn from(entry: &'a Entry<I, O>) -> Self {
+        Self::Entry { id: &entry.id, input: &entry.input, outcome: &entry.outcome }
+    }
+}
+
+/// One input under one id.
+pub(super) struct Input<'a, I, O> {
+    /// In the order in which they began.
+    pub(super) calls: Vec<&'a Write<I, O>>,
+    /// The positions of its entries, ascending.
+    pub(super) applied: Vec<u64>,
+    /// Those of them that no call was told of as new.
+    pub(super) unclaimed: Vec<u64>,
+}
+
+impl<I, O> Input<'_, I, O> {
+    /// The calls that may have made an unclaimed entry. A replay counts, since it can be the echo
+    /// of the call's own commit.
+    pub(super) fn suspects(&self) -> impl Iterator<Item = &Write<I, O>> {
+        self.calls.iter().copied().filter(|call| {
+            matches!(call.answer, Answer::Receipt { replayed: true, .. } | Answer::Unknown)
+        })
+    }
+}
+
+impl<I, O> Default for Input<'_, I, O> {
+    fn default() -> Self {
+        Self { calls: Vec::new(), applied: Vec::new(), unclaimed: Vec::new() }
+    }
+}
+
+impl<'a, S, I: Ord + Debug, O: PartialEq + Debug> Timeline<'a, S, I, O> {
+    pub(super) fn assemble(facts: &'a Facts<S, I, O>, findings: &mut Findings) -> Self {
+        let (slots, holes, deletions, ids) = Default::default();
+        let mut timeline = Self { facts, slots, holes, deletions, ids };
+        for log in facts.all_logs() {
+            timeline.add_log(&log.held, findings);
         }
         for write in &facts.writes {
+            let inputs = timeline.ids.entry(&write.id).or_default();
+            inputs.entry(&write.input).or_default().calls.push(write);
             if let Answer::Receipt { position, outcome, .. } = &write.answer {
                 let claim = Slot::Entry { id: &write.id, input: &write.input, outcome };
                 timeline.add(*position, claim, Rule::FalseAnswer, findings);
             }
         }
-        timeline.check_ids(findings);
+        // Rows only fill holes: where one differs from another source, the view is to blame.
+        for sighting in facts.views.values().flatten() {
+            let Held::Rows(rows) = &sighting.held else { continue };
+            for row in rows.iter().filter(|row| row.position < facts.final_log.held.length) {
+                timeline.slots.entry(row.position).or_insert(row.into());
+            }
+        }
+        timeline.index();
         timeline
     }
 
-    /// Whether some position is known from no source.
-    pub(super) fn has_holes(&self) -> bool {
-        (self.slots.len() as u64) < self.facts.final_log.length
-    }
-
-    /// Whether a deletion may have taken effect before `tick`.
-    pub(super) fn may_be_deleted_by(&self, tick: Tick) -> bool {
-        self.facts.deletions.first().is_some_and(|deletion| deletion.began < tick)
-    }
-
-    fn check_final_log(&self, findings: &mut Findings) {
-        let Log { origin, first, length, ref entries, .. } = self.facts.final_log;
-        let positions = entries.iter().map(|entry| entry.position);
-        if origin > first || first > length || !positions.clone().eq(first..length) {
-            let positions: Vec<_> = positions.collect();
-            findings.report(
-                Rule::BrokenLog,
-                format_args!("origin {origin}, positions {first}..{length}, entries {positions:?}"),
-            );
-        }
-        if first > origin && !self.retention {
-            findings.report(Rule::Lost, format_args!("{origin}..{first} went without retention"));
-        }
-    }
-
     fn add_log(&mut self, log: &'a Log<S, I, O>, findings: &mut Findings) {
-        if log.length > self.facts.final_log.length {
-            findings.report(Rule::Lost, format_args!("the log shrank from {}", log.length));
-        }
         if let Some(position) = log.origin.checked_sub(1) {
             self.add(position, Slot::Deletion, Rule::Lost, findings);
         }
         for entry in &log.entries {
-            let seen = Slot::Entry { id: &entry.id, input: &entry.input, outcome: &entry.outcome };
-            self.add(entry.position, seen, Rule::Lost, findings);
+            self.add(entry.position, entry.into(), Rule::Lost, findings);
         }
     }
 
     /// `if_altered` is the rule that breaks when the id is right and the rest is not.
     fn add(&mut self, position: u64, new: Slot<'a, I, O>, if_altered: Rule, out: &mut Findings) {
-        let length = self.facts.final_log.length;
+        let length = self.facts.final_log.held.length;
         if position >= length {
             return out.report(
                 Rule::Lost,
@@ -99,52 +112,46 @@ impl<'a, S, I: PartialEq + Debug, O: PartialEq + Debug> Timeline<'a, S, I, O> {
         out.report(rule, format_args!("{new:?} was at {position}, which holds {known:?}"));
     }
 
-    /// An id may come again only if its earlier entry could have been removed by then.
-    fn check_ids(&self, findings: &mut Findings) {
-        let logs = [&self.facts.final_log].into_iter().chain(&self.facts.logs);
-        let mut floors: Vec<_> = logs.map(|log| (log.length, log.first)).collect();
-        floors.sort_unstable();
-        let mut latest = HashMap::new();
-        let (mut maybe_origin, mut next) = (0, 0);
+    fn index(&mut self) {
+        let claimed: HashSet<_> =
+            self.facts.writes.iter().filter_map(Write::new_position).collect();
+        let (mut holes, mut next) = (Vec::new(), 0);
         for (&position, slot) in &self.slots {
-            if position > next && !self.facts.deletions.is_empty() {
-                maybe_origin = position;
-            }
+            holes.push(next..position);
             next = position + 1;
-            let Slot::Entry { id, .. } = slot else {
-                maybe_origin = next;
+            let Slot::Entry { id, input, .. } = *slot else {
+                self.deletions.push(position);
                 continue;
             };
-            let Some(earlier) = latest.insert(*id, position) else { continue };
-            // Floors only rise, so the first look that includes an entry bounds the floor it met.
-            let (_, floor) = floors[floors.partition_point(|(length, _)| *length <= position)];
-            if earlier >= floor || (earlier >= maybe_origin && !self.retention) {
-                findings.report(
-                    Rule::AppliedTwice,
-                    format_args!("id {id:?} is at {earlier} and at {position}"),
-                );
+            let input = self.ids.entry(id).or_default().entry(input).or_default();
+            input.applied.push(position);
+            if !claimed.contains(&position) {
+                input.unclaimed.push(position);
             }
         }
+        holes.push(next..self.facts.final_log.held.length);
+        self.holes = Positions::new(holes);
     }
 }
 
-/// The greatest length of a log that was vouched for before each tick.
-pub(super) struct Lengths(Vec<(Tick, u64)>);
+/// A set of positions, as disjoint ranges.
+#[derive(Default)]
+pub(super) struct Positions(Vec<Range<u64>>);
 
-impl Lengths {
-    pub(super) fn new(vouched: impl Iterator<Item = (Tick, u64)>) -> Self {
-        let mut steps: Vec<_> = vouched.collect();
-        steps.sort_unstable();
-        let mut greatest = 0;
-        for (_, length) in &mut steps {
-            greatest = greatest.max(*length);
-            *length = greatest;
-        }
-        Self(steps)
+impl Positions {
+    pub(super) fn new(ranges: impl IntoIterator<Item = Range<u64>>) -> Self {
+        let mut ranges: Vec<_> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        Self(ranges)
     }
 
-    pub(super) fn before(&self, tick: Tick) -> u64 {
-        let steps = self.0.partition_point(|(at, _)| *at < tick);
-        steps.checked_sub(1).map_or(0, |last| self.0[last].1)
+    pub(super) fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.0.iter().cloned()
+    }
+
+    /// One more than the greatest of them below `bound`, or 0.
+    pub(super) fn end_below(&self, bound: u64) -> u64 {
+        let below = &self.0[..self.0.partition_point(|range| range.start < bound)];
+        below.last().map_or(0, |range| range.end.min(bound))
     }
 }

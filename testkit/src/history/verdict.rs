@@ -6,25 +6,27 @@ use std::fmt;
 /// A way in which a history can be wrong. Causes come before what follows from them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Rule {
-    /// A final log's positions are not dense from its first to its length.
+    /// A log's bounds are out of order, or a final log's positions are not dense between them.
     BrokenLog,
-    /// An id was applied again while its first entry was retained.
+    /// An id was applied again while its first entry was retained, or one call was applied twice.
     AppliedTwice,
     /// An entry that was acknowledged or seen is gone, or another has its position.
     Lost,
-    /// A stored outcome or state differs from a sequential replay of the log.
+    /// A stored outcome or state differs from a sequential replay of the log, or is missing.
     WrongFold,
     /// A receipt, replay flag, mismatch, "not applied" or confirmed deletion contradicts the log.
     FalseAnswer,
-    /// The log has an entry or a deletion that nobody asked for.
+    /// The log has an entry or a deletion that nobody had asked for.
     Invented,
-    /// A write that was acknowledged before another began comes after it.
+    /// A write or deletion that was acknowledged or seen before another began comes after it.
     OutOfOrder,
-    /// A view is no projection of its log.
+    /// What was pruned or deleted is back in a log or a view.
+    Revived,
+    /// A view is no projection of its log, or has lost what it once showed.
     WrongView,
     /// A view lacks an input that was already answered as projected.
     ProjectedButAbsent,
-    /// Liveness: in the end a view is short of its log.
+    /// A view lacks an entry that retention removed, or in the end is short of its log.
     ViewBehind,
     /// Liveness: in the end an input has had neither a receipt nor a mismatch.
     Unanswered,

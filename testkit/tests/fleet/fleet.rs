@@ -180,7 +180,8 @@ async fn audit(world: Arc<World>) -> Result<bool, StoreError> {
     let audits = keys.iter().map(async |key| {
         // The views first, since retention goes on.
         views.show(key, world.history.final_look(key)).await?;
-        world.history.final_log(key, account::log(store.read(key, 0, 1000).await?));
+        let look = world.history.final_look(key);
+        look.log(account::log(store.read(key, 0, 1000).await?));
         Ok(())
     });
     futures::future::try_join_all(audits).await.map(|_| settled)

@@ -80,9 +80,11 @@ impl Client {
     async fn delete(&mut self, key: Key) {
         let deletion = self.world.history.begin_deletion(&key);
         let node = &self.nodes[self.rng.usize(..NODES.len())];
-        let confirmed = node.call(None, async |node| node.delete(key).await);
-        if let Ok(Ok(true)) = timeout(self.deadline, confirmed).await {
-            deletion.confirm();
+        let sent = key.clone();
+        let confirmed = node.call(None, async |node| node.delete(sent).await);
+        if let Ok(Ok(Some(projected))) = timeout(self.deadline, confirmed).await {
+            deletion.confirm(projected);
+            self.world.ask_for_a_look(&key);
         }
     }
 }

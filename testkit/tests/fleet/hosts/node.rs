@@ -42,10 +42,10 @@ impl Node {
         }
     }
 
-    /// Returns whether the deletion is confirmed.
-    pub(super) async fn delete(&self, key: Key) -> bool {
+    /// If the deletion is confirmed, returns whether it is for the views too.
+    pub(super) async fn delete(&self, key: Key) -> Option<bool> {
         let _at_work = self.world.node_at_work.clone();
-        self.writer.delete(key).await.is_ok()
+        self.writer.delete(key).await.ok().map(|answer| answer.is_projected())
     }
 }
 

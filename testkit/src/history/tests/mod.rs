@@ -1,5 +1,8 @@
 //! Each test tells a sound story and the ways to spoil it.
 
+mod removal;
+mod timing;
+
 use super::*;
 
 type Sums = History<i64, i64, i64>;
@@ -25,6 +28,27 @@ fn b() -> Entry<i64, i64> {
     Entry::new(1, "b", 2, 3)
 }
 
+fn whole(entries: Vec<Entry<i64, i64>>) -> Log<i64, i64, i64> {
+    let state = entries.last().map(|entry| entry.outcome);
+    Log::whole(entries, state)
+}
+
+/// A log that retains only its last entry.
+fn tail(origin: u64, last: Entry<i64, i64>) -> Log<i64, i64, i64> {
+    Log { origin, first: last.position, length: last.position + 1, ..whole(vec![last]) }
+}
+
+/// A log that ends with a deletion.
+fn deleted(length: u64) -> Log<i64, i64, i64> {
+    Log { origin: length, first: length, length, entries: Vec::new(), state: None }
+}
+
+/// A look at each kind of view that finds nothing, and one that finds just `a`.
+const EMPTY: [fn(&Sums); 2] =
+    [|it| it.look("k").record("sum", None), |it| it.look("k").rows("rows", Vec::new())];
+const WITH_A: [fn(&Sums); 2] =
+    [|it| it.look("k").record("sum", Some((1, 1))), |it| it.look("k").rows("rows", vec![a()])];
+
 /// `a` and then `b` were answered, and are the whole log.
 fn a_then_b() -> Sums {
     let history = Sums::new();
@@ -37,10 +61,9 @@ fn a_then_b() -> Sums {
 /// After `a` and `b` the key was deleted, and `a` was applied afresh.
 fn deleted_and_written_again() -> Sums {
     let history = a_then_b();
-    history.begin_deletion("k").confirm();
+    history.begin_deletion("k").confirm(false);
     call(&history, "a", 5, receipt(3, 5, false));
-    let entries = vec![Entry::new(3, "a", 5, 5)];
-    history.final_log("k", Log { origin: 3, first: 3, length: 4, entries, state: Some(5) });
+    history.final_log("k", tail(3, Entry::new(3, "a", 5, 5)));
     history
 }
 
@@ -78,22 +101,22 @@ fn a_sound_history_passes_and_is_counted() {
 #[test]
 fn a_gap_in_the_log_is_caught() {
     assert_breaks(Rule::BrokenLog, a_then_b(), |history| {
-        history.final_log("k", Log { length: 2, ..Log::whole(vec![b()], None) });
+        history.final_log("k", Log { length: 2, ..whole(vec![b()]) });
     });
 }
 
 #[test]
 fn an_id_applied_twice_is_caught() {
     assert_breaks(Rule::AppliedTwice, a_then_b(), |history| {
-        history.final_log("k", Log::whole(vec![a(), b(), Entry::new(2, "a", 1, 4)], None));
+        history.final_log("k", whole(vec![a(), b(), Entry::new(2, "a", 1, 4)]));
     });
 }
 
 #[test]
 fn each_way_to_lose_an_entry_is_caught() {
-    let pruned = Log { origin: 0, first: 1, length: 2, entries: vec![b()], state: None };
-    let replaced = Log::whole(vec![a(), Entry::new(1, "c", 2, 3)], None);
-    for log in [Log::whole(vec![a()], None), replaced, pruned] {
+    let pruned = tail(0, b());
+    let replaced = whole(vec![a(), Entry::new(1, "c", 2, 3)]);
+    for log in [whole(vec![a()]), replaced, pruned] {
         assert_breaks(Rule::Lost, a_then_b(), |history| history.final_log("k", log));
     }
     assert_breaks(Rule::Lost, a_then_b(), |history| {
@@ -103,7 +126,7 @@ fn each_way_to_lose_an_entry_is_caught() {
 
 #[test]
 fn a_wrong_outcome_or_state_is_caught() {
-    let stale = Log::whole(vec![a(), Entry::new(1, "b", 2, 2)], None);
+    let stale = whole(vec![a(), Entry::new(1, "b", 2, 2)]);
     for log in [stale, Log::whole(vec![a(), b()], Some(2))] {
         assert_breaks(Rule::WrongFold, a_then_b(), |history| history.final_log("k", log));
     }
@@ -122,12 +145,12 @@ fn each_false_answer_is_caught() {
     }
     assert_breaks(Rule::FalseAnswer, Sums::new(), |history| {
         call(history, "a", 1, Answer::NotApplied);
-        history.final_log("k", Log::whole(vec![a()], None));
+        history.final_log("k", whole(vec![a()]));
     });
     assert_breaks(Rule::FalseAnswer, Sums::new(), |history| {
         call(history, "a", 1, receipt(0, 1, true));
         call(history, "a", 1, receipt(0, 1, false));
-        history.final_log("k", Log::whole(vec![a()], None));
+        history.final_log("k", whole(vec![a()]));
     });
     assert_breaks(Rule::FalseAnswer, a_then_b(), |history| {
         call(history, "c", 1, Answer::Unknown);
@@ -137,16 +160,15 @@ fn each_false_answer_is_caught() {
 
 #[test]
 fn what_nobody_asked_for_is_caught() {
-    let extra = Log::whole(vec![a(), b(), Entry::new(2, "c", 1, 4)], None);
-    let deleted = Log { origin: 3, first: 3, length: 3, entries: Vec::new(), state: None };
-    for log in [extra, deleted] {
+    let extra = whole(vec![a(), b(), Entry::new(2, "c", 1, 4)]);
+    for log in [extra, deleted(3)] {
         assert_breaks(Rule::Invented, a_then_b(), |history| history.final_log("k", log));
     }
 }
 
 #[test]
 fn only_overlapping_writes_may_swap() {
-    let log = || Log::whole(vec![a(), b()], None);
+    let log = || whole(vec![a(), b()]);
     assert_breaks(Rule::OutOfOrder, Sums::new(), |history| {
         call(history, "b", 2, receipt(1, 3, false));
         call(history, "a", 1, receipt(0, 1, false));
@@ -194,7 +216,7 @@ fn a_view_must_hold_what_was_answered_projected_before_the_look() {
     call(&history, "a", 1, receipt(0, 1, false));
     look.record("sum", None);
     look.rows("rows", Vec::new());
-    history.final_log("k", Log::whole(vec![a()], None));
+    history.final_log("k", whole(vec![a()]));
     history.check(add).unwrap();
 }
 
@@ -204,7 +226,7 @@ fn a_view_may_lag_until_the_end() {
         let history = Sums::new();
         let answer = Answer::Receipt { position: 0, outcome: 1, replayed: false, projected: false };
         call(&history, "a", 1, answer);
-        history.final_log("k", Log::whole(vec![a()], None));
+        history.final_log("k", whole(vec![a()]));
         history.look("k").record("sum", None);
         history.look("k").rows("rows", Vec::new());
         history.check(add).unwrap();
@@ -232,7 +254,9 @@ fn a_deletion_resets_the_state_and_frees_the_ids() {
     assert_breaks(Rule::FalseAnswer, deleted_and_written_again(), |history| {
         call(history, "b", 2, receipt(1, 3, true));
     });
-    assert_breaks(Rule::FalseAnswer, a_then_b(), |history| history.begin_deletion("k").confirm());
+    assert_breaks(Rule::FalseAnswer, a_then_b(), |history| {
+        history.begin_deletion("k").confirm(false)
+    });
     assert_breaks(Rule::ViewBehind, deleted_and_written_again(), |history| {
         history.final_look("k").rows("rows", vec![b(), Entry::new(3, "a", 5, 5)]);
     });
@@ -246,8 +270,7 @@ fn retention_frees_an_id_only_once_its_entry_is_gone() {
     let history = a_then_b();
     history.allow_retention();
     call(&history, "a", 1, receipt(2, 4, false));
-    let entries = vec![Entry::new(2, "a", 1, 4)];
-    history.final_log("k", Log { origin: 0, first: 2, length: 3, entries, state: Some(4) });
+    history.final_log("k", tail(0, Entry::new(2, "a", 1, 4)));
     assert_eq!(history.check_settled(add).unwrap().unreplayed, 0);
 
     assert_breaks(Rule::AppliedTwice, history, |history| {
@@ -261,7 +284,7 @@ fn entries_past_a_position_that_nobody_saw_are_not_replayed() {
     history.allow_retention();
     call(&history, "a", 1, Answer::Unknown);
     call(&history, "b", 2, receipt(1, 3, false));
-    history.final_log("k", Log { origin: 0, first: 1, length: 2, entries: vec![b()], state: None });
+    history.final_log("k", tail(0, b()));
     assert_eq!(history.check(add).unwrap().unreplayed, 1);
 }
 
@@ -276,6 +299,6 @@ fn a_long_history_of_one_key_is_judged() {
         entries.push(Entry::new(position, position, 1, sum));
     }
     history.final_look("k").rows("rows", entries.clone());
-    history.final_log("k", Log::whole(entries, None));
+    history.final_log("k", whole(entries));
     assert_eq!(history.check_settled(add).unwrap().entries, 50_000);
 }
