@@ -130,14 +130,14 @@ async fn a_view_that_hangs_keeps_a_sweeper_from_another_no_longer_than_a_write()
 async fn a_view_that_hangs_on_large_pages_keeps_none_from_another() {
     let (world, bad) = (Fixture::new(), Rigged::default());
     bad.rig().most_puts = Some((16, Beyond::Hangs));
-    for key in 100..200 {
-        let writes = (0..40).map(|id| Write::new(key, id, 1));
+    for key in 100..140 {
+        let writes = (0..300).map(|id| Write::new(key, id, 1));
         world.fenced().write(key.into(), writes.collect()).await;
     }
     let _writer = world.writer(world.record().rows(rows(&bad)));
     sleep(2 * SECOND).await;
-    for key in ["100", "199"] {
-        assert_eq!(world.total(key).await, Some((40, 40)));
+    for key in ["100", "139"] {
+        assert_eq!(world.total(key).await, Some((300, 300)));
     }
 }
 
