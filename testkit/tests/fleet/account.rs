@@ -55,6 +55,11 @@ impl<T: Tables> AccountViews<T> {
         self.rows.into_iter().fold(views, Views::rows)
     }
 
+    pub(crate) async fn lacks_record(&self, key: &Key) -> bool {
+        let Some(view) = &self.record else { return false };
+        matches!(view.get(key).await, Ok(None))
+    }
+
     /// Returns whether they hold anything of `key`.
     pub(crate) async fn show(
         &self,

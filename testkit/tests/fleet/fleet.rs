@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fenced_writer::embedded;
 use fenced_writer::embedded::sim::Crash;
 use fenced_writer::store::{Catalog, Store, StoreError};
 use futures::future::{FutureExt, LocalBoxFuture, RemoteHandle};
@@ -35,6 +36,10 @@ pub(crate) type Job<T> = RemoteHandle<T>;
 #[derive(Debug)]
 pub(crate) enum Failure {
     Violation(Violation),
+    /// An entry went before the minimum age.
+    PrunedEarly(String),
+    /// A store found that its disk had lost something, and would not open.
+    Damaged(String),
     /// A task panicked, a host ended, or something took too long.
     Broke(String),
 }
@@ -43,7 +48,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Violation(violation) => violation.fmt(f),
-            Self::Broke(what) => what.fmt(f),
+            Self::PrunedEarly(what) | Self::Damaged(what) | Self::Broke(what) => what.fmt(f),
         }
     }
 }
@@ -113,8 +118,17 @@ impl Fleet {
     }
 
     pub(crate) fn step(&mut self) -> Result<(), Failure> {
-        let stepped = self.sim.step().map_err(|error| format!("a host ended: {error}"));
-        panics::take().map_or(stepped.map(drop), Err).map_err(Failure::Broke)
+        let stepped = self.sim.step();
+        if let Some(panic) = panics::take() {
+            return Err(Failure::Broke(panic));
+        }
+        if let Some(breach) = self.world.ages.lock().breach.take() {
+            return Err(Failure::PrunedEarly(breach));
+        }
+        stepped.map(drop).map_err(|error| match error.downcast_ref() {
+            Some(embedded::Error::Damaged(_)) => Failure::Damaged(error.to_string()),
+            _ => Failure::Broke(format!("a host ended: {error}")),
+        })
     }
 
     pub(crate) fn until(

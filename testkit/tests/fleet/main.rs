@@ -10,6 +10,7 @@ mod fleet;
 mod hosts;
 mod nemesis;
 mod panics;
+mod pruning;
 mod remote;
 mod scenarios;
 mod wire;

@@ -114,7 +114,8 @@ impl Tables for Remote {
     async fn put(&self, table: &Table, key: &Key, puts: Vec<Put>) -> Vec<Reply<()>> {
         let (remote, table, key, rows) = (self.clone(), table.clone(), key.clone(), puts.len());
         let put = async move {
-            let verdicts = remote.call(async move |host| Ok(host.put(&table, &key, puts).await));
+            let request = async move |host: Rc<Storage>| Ok(host.put(&table, &key, puts).await);
+            let verdicts = remote.named_call(Some("put sent"), request);
             verdicts.await.unwrap_or_else(|error| vec![Err(error); rows])
         };
         if self.world.is_weakened(Weakening::EarlyAnswer) {
@@ -126,7 +127,7 @@ impl Tables for Remote {
 
     async fn truncate(&self, table: &Table, key: &Key, floor: u64) -> Reply<()> {
         let (table, key) = (table.clone(), key.clone());
-        self.call(async move |host| host.store.truncate(&table, &key, floor).await).await
+        self.call(async move |host| host.truncate(&table, &key, floor).await).await
     }
 
     async fn clear(&self, table: &Table, sentinel: Option<&Sentinel>) -> Reply<()> {

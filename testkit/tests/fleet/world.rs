@@ -10,6 +10,7 @@ use testkit::history::History;
 use tokio::sync::Notify;
 
 use crate::account::{Account, Outcome};
+use crate::pruning::{Ages, Pruning};
 use crate::wire::Parcels;
 
 pub(crate) const CLIENTS: &str = "clients";
@@ -24,9 +25,9 @@ pub(crate) struct Setup {
     pub(crate) views: ViewKinds,
     /// The store host, or the view host.
     pub(crate) views_at: &'static str,
-    /// Whether each node sweeps too, beside the sweeper host.
+    /// Whether each node sweeps and trims too, beside the sweeper host.
     pub(crate) nodes_sweep: bool,
-    pub(crate) retention: bool,
+    pub(crate) pruning: Option<Pruning>,
     pub(crate) deletions: bool,
     pub(crate) weakening: Option<Weakening>,
 }
@@ -36,7 +37,7 @@ impl Setup {
         views: ViewKinds::Both,
         views_at: VIEWS,
         nodes_sweep: false,
-        retention: false,
+        pruning: None,
         deletions: false,
         weakening: None,
     };
@@ -47,7 +48,7 @@ impl Setup {
             views: [ViewKinds::Record, ViewKinds::Rows, ViewKinds::Both][rng.usize(..3)],
             views_at: [STORE, VIEWS, VIEWS][rng.usize(..3)],
             nodes_sweep: rng.bool(),
-            retention: rng.u8(..3) == 0,
+            pruning: (rng.u8(..3) == 0).then(|| Pruning::draw(&mut rng)),
             deletions: rng.u8(..3) == 0,
             weakening: None,
         }
@@ -70,12 +71,18 @@ pub(crate) enum Weakening {
     NoDedup,
     /// The view's tables take a put whatever row it expects.
     UnfencedProjection,
+    /// The view's tables take any put onto a deleted key's record.
+    ForgottenDeletion,
     /// Nobody sweeps.
     NoSweeper,
     /// A put is reported as done once it is sent.
     EarlyAnswer,
     /// The disk reports syncs that it did not do.
     SkippedSync,
+    /// The store prunes entries that a view may lack.
+    PruneIgnoresMarker,
+    /// The store prunes entries however young.
+    PruneIgnoresAge,
 }
 
 /// How often each fault and each situation arose.
@@ -84,6 +91,7 @@ pub(crate) type Counts = BTreeMap<&'static str, u64>;
 pub(crate) struct World {
     pub(crate) setup: Setup,
     pub(crate) history: History<Account, i64, Outcome>,
+    pub(crate) ages: Mutex<Ages>,
     pub(crate) parcels: Parcels,
     pub(crate) switches: Mutex<Switches>,
     pub(crate) counts: Mutex<Counts>,
@@ -115,12 +123,16 @@ pub(crate) struct Switches {
 impl World {
     pub(crate) fn new(seed: u64, setup: Setup) -> Arc<Self> {
         let history = History::new();
-        if setup.retention {
+        if let Some(pruning) = setup.pruning {
             history.allow_retention();
+            if pruning.trims {
+                history.allow_trimming();
+            }
         }
         Arc::new(Self {
             setup,
             history,
+            ages: Mutex::default(),
             parcels: Parcels::default(),
             switches: Mutex::default(),
             counts: Mutex::default(),

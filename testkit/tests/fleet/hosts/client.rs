@@ -52,7 +52,8 @@ impl Client {
                 (0..2, Some(earlier)) => earlier,
                 (2, Some(earlier)) => Write { input: earlier.input + 1, ..earlier },
                 (3..5, Some(earlier)) if self.world.setup.deletions => {
-                    self.delete(earlier.key).await;
+                    let node = self.rng.usize(..NODES.len());
+                    self.delete(node, earlier.key).await;
                     continue;
                 }
                 // A key that no later write will heal.
@@ -77,11 +78,11 @@ impl Client {
         }
     }
 
-    async fn delete(&mut self, key: Key) {
+    /// Asks the node of that number, once.
+    pub(crate) async fn delete(&self, node: usize, key: Key) {
         let deletion = self.world.history.begin_deletion(&key);
-        let node = &self.nodes[self.rng.usize(..NODES.len())];
         let sent = key.clone();
-        let confirmed = node.call(None, async |node| node.delete(sent).await);
+        let confirmed = self.nodes[node].call(None, async |node| node.delete(sent).await);
         if let Ok(Ok(Some(projected))) = timeout(self.deadline, confirmed).await {
             deletion.confirm(projected);
             self.world.ask_for_a_look(&key);

@@ -2,17 +2,16 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use fenced_writer::{
-    Error, FencedWriter, Key, Lanes, PerKeyLayer, Receipt, Retention, Write, WriteLayer,
-};
+use fenced_writer::{Error, FencedWriter, Key, Lanes, PerKeyLayer, Receipt, Write, WriteLayer};
 use ferry::FerryLayer;
 use projected_writer::{Answer, ProjectedWriter};
 use testkit::history;
 use tokio_util::sync::CancellationToken;
 
 use crate::account::{Account, AccountViews, Outcome, step};
+use crate::pruning::{SKEW_MILLIS, now};
 use crate::remote::Remote;
 use crate::wire;
 use crate::world::{NODES, STORE, SWEEPER, Weakening, World};
@@ -72,11 +71,8 @@ pub(crate) async fn run_node(name: &'static str, world: Arc<World>) -> turmoil::
 /// Takes no writes: it only sweeps and prunes.
 pub(crate) async fn run_sweeper(world: Arc<World>) -> turmoil::Result {
     let writer = writer(SWEEPER, &world, true)?;
-    if world.setup.retention {
-        let mut rng = world.rng();
-        let retention =
-            Retention::by_count(rng.u64(0..4), Duration::from_millis(rng.u64(1000..1400)))?;
-        writer.prune_until(retention, CancellationToken::new()).await;
+    if let Some(pruning) = world.setup.pruning.filter(|pruning| !pruning.trims) {
+        writer.prune_until(pruning.retention(), CancellationToken::new()).await;
     }
     std::future::pending().await
 }
@@ -84,21 +80,24 @@ pub(crate) async fn run_sweeper(world: Arc<World>) -> turmoil::Result {
 fn writer(name: &'static str, world: &Arc<World>, sweeps: bool) -> turmoil::Result<Writer> {
     let mut rng = world.rng();
     let mut millis = |range| Duration::from_millis(rng.u64(range));
-    let epoch = SystemTime::UNIX_EPOCH + Duration::from_hours(1) + millis(0..300);
+    let skew = millis(0..SKEW_MILLIS);
     let store = Remote::new(name, STORE, world);
     let fenced = FencedWriter::builder(store, |account, amount, _| step(account, amount))
         .seed(world.rng().u64(..))
-        .clock(move || epoch + turmoil::sim_elapsed().unwrap_or_default())
+        .clock(move || now() + skew)
         .cache_bytes([0, 1 << 16, 1 << 16][world.rng().usize(..3)])
         .store_timeout(millis(250..600))
         .retry_budget(millis(0..1000))
         .build()?;
     let tables = Remote::new(name, world.setup.views_at, world);
     let views = AccountViews::new(&tables, world.setup.views).for_writer();
-    let builder = ProjectedWriter::builder(fenced, views)
+    let mut builder = ProjectedWriter::builder(fenced, views)
         .patience(millis(100..600))
         .sweep_interval(millis(100..600))
         .sweep_timeout(millis(1000..1500));
+    if let Some(pruning) = world.setup.pruning.filter(|pruning| sweeps && pruning.trims) {
+        builder = builder.retention(pruning.retention());
+    }
     let sweeps = sweeps && !world.is_weakened(Weakening::NoSweeper);
     Ok(if sweeps { builder } else { builder.without_sweeper() }.build()?)
 }

@@ -4,17 +4,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fenced_writer::embedded::Error;
 use fenced_writer::embedded::sim::{Crash, FakeIndex, SimDisk};
 use fenced_writer::faulty::{Flaw, FlawedStore};
 use fenced_writer::store::{
-    Catalog, Commit, Expiry, Loaded, Pruned, Put, Store, StoreError, Table, Tables,
+    Catalog, Commit, Expiry, Loaded, Micros, Pruned, Put, Store, StoreError, Table, Tables,
 };
 use fenced_writer::{EmbeddedStore, InputId, Key};
+use futures::future::try_join_all;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use crate::account::{self, AccountViews};
+use crate::pruning::now;
 use crate::wire;
 use crate::world::{Weakening, World};
 
@@ -35,7 +36,6 @@ impl Hardware {
         let disk = SimDisk::new(rng.u64(..));
         disk.set_latency(Duration::from_millis(rng.u64(0..30)));
         disk.shorten_calls(rng.bool());
-        disk.lie_about_syncs(world.is_weakened(Weakening::SkippedSync));
         let index = FakeIndex::new(rng.u64(..));
         index.set_latency(Duration::from_millis(rng.u64(0..10)));
         Self { disk, index, shards: [1, 1, 2][rng.usize(..3)] }
@@ -67,15 +67,13 @@ impl Storage {
         // With little memory, entries reach the index and the log is trimmed within the run.
         let memory = [8 << 10, 16 << 10, 1 << 20][world.rng().usize(..3)];
         let settings = EmbeddedStore::builder().shards(on.shards).memory_bytes(memory);
-        let store = match settings.clone().open_simulated(&on.disk, &on.index).await {
+        on.disk.lie_about_syncs(false);
+        let store = match settings.open_simulated(&on.disk, &on.index).await {
             Err(_) if world.switches.lock().failing.contains(name) => std::future::pending().await,
-            // The store mostly reports such a loss itself. A new disk lets the checker have its say.
-            Err(Error::Damaged(_)) if world.is_weakened(Weakening::SkippedSync) => {
-                let new = Hardware::new(&world);
-                settings.open_simulated(&new.disk, &new.index).await?
-            }
             opened => opened?,
         };
+        // Only now: a store that loses the files it opened with mostly notices by itself.
+        on.disk.lie_about_syncs(world.is_weakened(Weakening::SkippedSync));
         let flaw = match world.setup.weakening {
             Some(Weakening::Unfenced) => Some(Flaw::Unfenced),
             Some(Weakening::NoDedup) => Some(Flaw::NoDedup),
@@ -118,6 +116,7 @@ impl Storage {
     /// Shows the checker each commit, since retention or a deletion may remove it before the end.
     pub(crate) async fn commit(self: Rc<Self>, commit: Commit) -> Result<(), StoreError> {
         let (key, expected) = (commit.key.clone(), commit.expected);
+        self.world.ages.lock().note_commit(&commit.record);
         let verdict = match &self.flawed {
             Some(flawed) => flawed.commit(commit).await,
             None => self.store.commit(commit).await,
@@ -132,20 +131,64 @@ impl Storage {
             self.world.count("commit over a filled index");
         }
         if verdict.is_ok() {
-            spawn_local(async move {
-                let look = self.world.history.look(&key);
-                if let Ok(loaded) = self.read(&key, expected.length, 1000).await {
-                    look.log(account::log(loaded));
-                }
-            });
+            spawn_local(self.show_log(key, expected.length, 1000));
         }
         verdict
     }
 
-    pub(crate) async fn prune(&self, keys: Vec<Key>, expiry: Expiry) -> Result<Pruned, StoreError> {
-        let pruned = self.store.prune(keys, expiry).await?;
+    /// Shows the checker each floor that may have moved.
+    pub(crate) async fn prune(
+        self: Rc<Self>,
+        keys: Vec<Key>,
+        mut expiry: Expiry,
+    ) -> Result<Pruned, StoreError> {
+        match self.world.setup.weakening {
+            Some(Weakening::PruneIgnoresAge) => expiry.protected = Micros::from(now()),
+            Some(Weakening::PruneIgnoresMarker) => self.mark_expired(&keys, expiry).await?,
+            _ => {}
+        }
+        let pruned = self.store.prune(keys.clone(), expiry).await?;
         (0..pruned.entries).for_each(|_| self.world.count("pruned entry"));
+        for key in keys.into_iter().filter(|_| pruned.entries > 0) {
+            spawn_local(self.clone().show_log(key, 0, 0));
+        }
         Ok(pruned)
+    }
+
+    /// Moves each marker past just the entries that are about to go.
+    async fn mark_expired(&self, keys: &[Key], expiry: Expiry) -> Result<(), StoreError> {
+        let marks = try_join_all(keys.iter().map(async |key| {
+            let Loaded { record, entries } = self.store.read(key, 0, 1000).await?;
+            let length = record.extent.fence.length;
+            let last = entries.iter().rfind(|it| expiry.covers(it.position, it.time, length));
+            Ok::<_, StoreError>(last.map(|entry| (key.clone(), entry.fence())))
+        }));
+        let marks = marks.await?.into_iter().flatten().collect();
+        self.store.advance(self.store.registry().await?.generation, marks).await
+    }
+
+    async fn show_log(self: Rc<Self>, key: Key, from: u64, limit: usize) {
+        let look = self.world.history.look(&key);
+        let Ok(loaded) = self.read(&key, from, limit).await else { return };
+        if let Some(pruning) = self.world.setup.pruning {
+            self.world.ages.lock().note_log(&key, loaded.record.extent, pruning);
+        }
+        look.log(account::log(loaded));
+    }
+
+    pub(crate) async fn truncate(
+        &self,
+        table: &Table,
+        key: &Key,
+        floor: u64,
+    ) -> Result<(), StoreError> {
+        self.store.truncate(table, key, floor).await?;
+        // Without deletions, nothing else truncates.
+        if !self.world.setup.deletions {
+            self.world.count("trim");
+        }
+        self.world.ask_for_a_look(key);
+        Ok(())
     }
 
     pub(crate) async fn put(
@@ -158,7 +201,14 @@ impl Storage {
         if world.strikes("refused projection", |switches| switches.refused_projections) {
             return vec![Err(StoreError::later("the view is busy")); puts.len()];
         }
-        if world.is_weakened(Weakening::UnfencedProjection) {
+        let is_unfenced = match world.setup.weakening {
+            Some(Weakening::UnfencedProjection) => true,
+            Some(Weakening::ForgottenDeletion) => {
+                AccountViews::new(&self.store, world.setup.views).lacks_record(key).await
+            }
+            _ => false,
+        };
+        if is_unfenced {
             for put in &mut puts {
                 let stored = self.store.get(table, key, put.row.index).await;
                 put.expected = stored.ok().flatten().map(|row| row.fence);
@@ -169,7 +219,11 @@ impl Storage {
             refused.push(world.strikes("refused row", |switches| switches.refused_rows));
             refused.last() == Some(&false)
         });
-        let mut verdicts = self.store.put(table, key, puts).await.into_iter();
+        let verdicts = self.store.put(table, key, puts).await;
+        if verdicts.iter().any(|verdict| matches!(verdict, Err(StoreError::Refused))) {
+            world.count("refused put");
+        }
+        let mut verdicts = verdicts.into_iter();
         world.ask_for_a_look(key);
         let verdict = |refused| match refused {
             true if world.rng().bool() => Err(StoreError::later("the row is locked")),
@@ -180,7 +234,7 @@ impl Storage {
     }
 
     /// Looks at every key after a restart and in quiet times, and at once at a key that was just
-    /// put, or answered as projected. From here no fault of the network can hide a view.
+    /// put, truncated or answered for. From here no fault of the network can hide a view.
     async fn watch_views(self: Rc<Self>) {
         let world = &self.world;
         let views = AccountViews::new(&self.store, world.setup.views);

@@ -35,6 +35,7 @@ const EXPECTED: &[&str] = &[
     "refused commit",
     "resend",
     "pruned entry",
+    "trim",
     "deletion",
     "answer: projected",
     "answer: committed",

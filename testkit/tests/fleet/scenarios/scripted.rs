@@ -14,12 +14,13 @@ use crate::remote::Remote;
 use crate::world::{CLIENTS, NODES, STORE, SWEEPER, Setup, VIEWS, ViewKinds};
 
 const SEEDS: u64 = 10;
+pub(super) const START_UP: Duration = Duration::from_secs(2);
 const PATIENT: Duration = Duration::from_secs(20);
 
 fn for_each_seed(setup: Setup, story: impl Fn(&mut Fleet) -> Result<(), Failure>) {
     seeds::for_each(SEEDS, |seed| {
         let mut fleet = Fleet::new(seed, setup);
-        let started = fleet.pass(Duration::from_secs(2));
+        let started = fleet.pass(START_UP);
         started.and_then(|()| story(&mut fleet)).unwrap_or_else(|failure| panic!("{failure}"));
     });
 }
@@ -109,6 +110,35 @@ fn turmoil_sweeper_catch_up() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn turmoil_late_projection() {
+    for views in [ViewKinds::Record, ViewKinds::Rows] {
+        for_each_seed(Setup { views, deletions: true, ..Setup::PLAIN }, |fleet| {
+            project_after_a_deletion(fleet)?;
+            assert!(fleet.world.counted("refused put") > 0, "the held put arrived");
+            Ok(())
+        });
+    }
+}
+
+/// One node's put is held up until another has deleted the key.
+pub(super) fn project_after_a_deletion(fleet: &mut Fleet) -> Result<(), Failure> {
+    fleet.crash(SWEEPER, Crash::Kill);
+    fleet.sim.set_link_latency(NODES[0], VIEWS, 3 * TICK);
+    let (write, before) = (begin(fleet, 0, "deposit", 10), fleet.world.counted("put sent"));
+    fleet.until("the put is sent", |world| world.counted("put sent") > before)?;
+    fleet.sim.hold(NODES[0], VIEWS);
+
+    let deletion =
+        fleet.start(async |world| Client::new(&world, PATIENT).delete(1, "k".into()).await);
+    fleet.finish(deletion)?;
+    fleet.sim.release(NODES[0], VIEWS);
+    fleet.finish(write)?;
+    fleet.restart(SWEEPER);
+    assert_eq!(fleet.verdict()?.deletions, 1);
+    Ok(())
 }
 
 fn is_in_view(fleet: &mut Fleet) -> Result<bool, Failure> {
