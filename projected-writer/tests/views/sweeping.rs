@@ -136,8 +136,8 @@ async fn a_view_that_hangs_on_large_pages_keeps_none_from_another() {
     }
     let _writer = world.writer(world.record().rows(rows(&bad)));
     sleep(2 * SECOND).await;
-    for key in ["100", "139"] {
-        assert_eq!(world.total(key).await, Some((300, 300)));
+    for key in 100..140 {
+        assert_eq!(world.total(&key.to_string()).await, Some((300, 300)));
     }
 }
 
