@@ -64,20 +64,15 @@ impl Trail {
         }
     }
 
-    /// Notes a read that found the write's id in an entry from `commit`. If that is someone else's,
-    /// ours can never land.
-    pub(super) fn found(&mut self, commit: CommitId) {
-        match &mut self.doubt {
-            Some(doubt) if self.commits.iter().any(|(ours, _)| *ours == commit) => {
-                doubt.until = Until::Receipt;
-            }
-            doubt => *doubt = None,
-        }
-    }
-
-    /// Notes a read that did not find the write's id.
-    pub(super) fn missed(&mut self, extent: Extent, now: Micros) {
+    /// Notes a read, in which the write's id had an entry from the commit `found`, if any.
+    ///
+    /// Another's entry proves no more than none: once it is pruned, a late commit of ours can land.
+    pub(super) fn read(&mut self, found: Option<CommitId>, extent: Extent, now: Micros) {
         let Some(doubt) = &mut self.doubt else { return };
+        if self.commits.iter().any(|(ours, _)| Some(*ours) == found) {
+            doubt.until = Until::Receipt;
+            return;
+        }
         // A deletion takes a position of its own, so one that came first does not count.
         let maybe_deleted = extent.origin > doubt.position + 1;
         let age = u128::from(now.0.saturating_sub(doubt.time.0));

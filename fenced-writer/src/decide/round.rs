@@ -93,10 +93,7 @@ impl<I: Value, O: Value> Round<I, O> {
         let found: foldhash::HashMap<_, _> =
             entries.iter().map(|entry| (&entry.id, entry.commit)).collect();
         for (trail, write) in self.trails.iter_mut().zip(&self.writes) {
-            match found.get(&write.id) {
-                Some(commit) => trail.found(*commit),
-                None => trail.missed(record.extent, stamp.now),
-            }
+            trail.read(found.get(&write.id).copied(), record.extent, stamp.now);
         }
         if let Err(error) = rules.schema.check(record) {
             self.give_up(&error);
@@ -216,7 +213,7 @@ fn answer<I, O>(
         }
         Slot::Repeat(entry) => Ok(Receipt { entry: *entry, replayed: true }),
         Slot::Replay(entry) => Ok(Receipt { replayed: !trail.made(entry.commit), entry: *entry }),
-        Slot::Taken { position } => Err(Error::Mismatch { position }),
+        Slot::Taken { position } => Err(trail.qualify(Error::Mismatch { position })),
         Slot::Failed(error) => Err(trail.qualify(*error)),
     }
 }

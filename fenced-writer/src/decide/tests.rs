@@ -44,7 +44,7 @@ fn a_read_ends_a_refusals_doubt_unless_the_entry_may_have_come_and_gone() {
         (0, POSITION + 1, old, true),
     ] {
         let mut trail = after(&StoreError::Refused);
-        trail.missed(log(origin, floor), Micros(age));
+        trail.read(None, log(origin, floor), Micros(age));
         assert_eq!(is_in_doubt(&trail), stays, "origin {origin}, floor {floor}, age {age}");
     }
 }
@@ -57,11 +57,14 @@ fn a_write_in_doubt_is_withheld_once_its_position_is_gone() {
 }
 
 #[test]
-fn finding_anothers_entry_ends_the_doubt_and_finding_our_own_does_not() {
-    for (commit, stays) in [(OURS, true), (CommitId(2), false)] {
-        let mut trail = after(&StoreError::unknown("lost"));
-        trail.found(commit);
-        assert_eq!(is_in_doubt(&trail), stays, "{commit:?}");
+fn finding_anothers_entry_ends_only_a_refusals_doubt_and_finding_our_own_none() {
+    let (refused, lost, theirs) = (StoreError::Refused, StoreError::unknown("lost"), CommitId(2));
+    for (error, commit, stays) in
+        [(&refused, theirs, false), (&refused, OURS, true), (&lost, theirs, true)]
+    {
+        let mut trail = after(error);
+        trail.read(Some(commit), log(0, 0), Micros(0));
+        assert_eq!(is_in_doubt(&trail), stays, "{error}, {commit:?}");
     }
 }
 

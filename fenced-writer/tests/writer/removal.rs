@@ -202,3 +202,18 @@ async fn a_failed_deletion_says_whether_it_may_have_happened() {
     store.script(Call::Load, [Fault::None, Fault::Broken]);
     assert_fails!(writer.delete(KEY).await, Error::Unknown(_));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_mismatch_is_not_claimed_while_its_commit_could_outlive_the_entry() {
+    let store = store();
+    let writer = accounts(&store);
+    got(send(&writer, "a", 1).await);
+    sleep(20 * SECOND).await;
+    store.script(Call::Commit, [Fault::Late(SECOND)]);
+    assert_fails!(send(&writer, "a", 7).await, Error::Unknown(_));
+    assert_fails!(send(&writer, "a", 7).await, Error::Mismatch { position: 0 });
+
+    writer.prune(Retention::by_age(10 * SECOND).unwrap()).await.unwrap();
+    sleep(2 * SECOND).await;
+    assert_eq!(got(send(&writer, "a", 7).await), Replay(1, Ok(8)));
+}
