@@ -27,10 +27,10 @@ fn assert_found(weakening: Weakening, is_wanted: impl Fn(&Failure) -> bool) {
 
 /// `rules` are the causes, so one of them must be the first that breaks.
 fn assert_breaks(weakening: Weakening, rules: &[Rule]) {
-    assert_found(
-        weakening,
-        |failure| matches!(failure, Failure::Violation(violation) if rules.contains(&violation.rule)),
-    );
+    assert_found(weakening, |failure| match failure {
+        Failure::Violation(violation) => rules.contains(&violation.rule),
+        _ => false,
+    });
 }
 
 /// Runs a seed with whatever the weakening needs in order to matter.
