@@ -189,7 +189,7 @@ fn a_flag_beats_the_other_stores_variables_and_an_empty_variable_is_unset() {
     const FOLDER: &str = "no store in absent";
     const DATABASE: &str = "cannot use the PostgreSQL database";
     let (data, postgres) = (("LEDGER_DATA", "absent"), ("LEDGER_POSTGRES", BROKEN));
-    let cases: [(&[&str], &[(&str, &str)], &str); 8] = [
+    let cases: [(&[_], &[_], _); _] = [
         (&["verify", "--data=absent"], &[postgres], FOLDER),
         (&["serve", "--postgres", BROKEN], &[data, ("LEDGER_DISK_MIB", "9")], DATABASE),
         (&["verify"], &[data, ("LEDGER_POSTGRES", ""), ("LEDGER_LOG_FORMAT", "")], FOLDER),

@@ -1,5 +1,6 @@
 //! Backups of a store that is being written.
 
+use std::assert_matches;
 use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,7 +23,7 @@ async fn a_backup_under_load_holds_one_moment_of_all_shards() {
     let (written, writer) = (Arc::new(AtomicU64::new(0)), store.clone());
     let count = written.clone();
     let writing = tokio::spawn(async move {
-        for n in 0.. {
+        for n in 0..u64::MAX {
             append(&writer, n % KEYS, 1, 500).await.unwrap();
             count.store(n + 1, Ordering::SeqCst);
             if n % 25 == 0 {
@@ -89,9 +90,9 @@ async fn a_backup_overwrites_nothing_and_an_unfinished_one_does_not_open() {
     append(&store, "a", 1, 8).await.unwrap();
     store.materialise().await.unwrap();
     machine.index.fail_at(machine.index.steps() + 3);
-    assert!(matches!(store.backup(&target).await, Err(Error::Index(_))));
+    assert_matches!(store.backup(&target).await, Err(Error::Index(_)));
     assert_damaged(target.path(), "unfinished backup").await;
-    assert!(matches!(store.backup(&target).await, Err(Error::Invalid(_))));
+    assert_matches!(store.backup(&target).await, Err(Error::Invalid(_)));
     append(&store, "a", 1, 8).await.unwrap();
 }
 
@@ -100,7 +101,7 @@ async fn a_backup_cannot_go_among_the_files_of_a_store() {
     let directory = tempfile::tempdir().unwrap();
     let store = EmbeddedStore::open(&directory).await.unwrap();
     for target in ["index/0/1/tables/copy", "log/copy"].map(|path| directory.path().join(path)) {
-        assert!(matches!(store.backup(&target).await, Err(Error::Invalid(_))));
+        assert_matches!(store.backup(&target).await, Err(Error::Invalid(_)));
         assert!(!target.exists());
     }
     store.close().await.unwrap();

@@ -1,5 +1,6 @@
 //! Moving a shard's log under load.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use fenced_writer::Key;
@@ -27,7 +28,7 @@ fn a_log_moves_under_writes_and_is_found_after_a_crash() {
             futures::future::join(futures::future::join_all((0..6).map(write)), moving).await;
             assert!(store.log_move(1).is_none());
             assert!(machine.disk.files().keys().any(|file| file.starts_with("/elsewhere")));
-            assert!(matches!(store.move_log(2, "/elsewhere").await, Err(Error::Invalid(_))));
+            assert_matches!(store.move_log(2, "/elsewhere").await, Err(Error::Invalid(_)));
 
             machine.crash(Crash::PowerLoss);
             let store = machine.open().await;

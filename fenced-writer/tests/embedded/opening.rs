@@ -1,5 +1,6 @@
 //! What opens, what is refused, and when a directory is free again.
 
+use std::assert_matches;
 use std::fs;
 use std::path::Path;
 
@@ -38,7 +39,7 @@ pub(crate) async fn assert_damaged(directory: &Path, naming: &str) {
     // The first try must not have repaired its way into a wrong state.
     for _ in 0..2 {
         let error = EmbeddedStore::open(directory).await.unwrap_err();
-        assert!(matches!(&error, Error::Damaged(what) if what.contains(naming)), "{error}");
+        assert_matches!(&error, Error::Damaged(what) if what.contains(naming));
     }
 }
 
@@ -48,10 +49,10 @@ async fn a_directory_is_locked_until_closed_or_dropped() {
     let directory = parent.path().join("made").join("for it");
     let store = EmbeddedStore::open(&directory).await.unwrap();
     fs::write(directory.join("somebody else's"), "").unwrap();
-    assert!(matches!(EmbeddedStore::open(&directory).await, Err(Error::Locked(_))));
+    assert_matches!(EmbeddedStore::open(&directory).await, Err(Error::Locked(_)));
     append(&store, "a", 1, 8).await.unwrap();
     store.close().await.unwrap();
-    assert!(matches!(store.stopped(), Some(Error::Closed)));
+    assert_matches!(store.stopped(), Some(Error::Closed));
 
     for length in 1..4 {
         let store = EmbeddedStore::open(&directory).await.unwrap();
@@ -70,8 +71,8 @@ fn a_store_that_outlives_its_runtime_says_so() {
     });
     runtime().unwrap().block_on(async move {
         let error = append(&store, "a", 1, 8).await.unwrap_err();
-        assert!(matches!(permanent_cause(&error), Error::Closed));
-        assert!(matches!(store.close().await, Err(Error::Closed)));
+        assert_matches!(permanent_cause(&error), Error::Closed);
+        assert_matches!(store.close().await, Err(Error::Closed));
         drop(store);
         let store = EmbeddedStore::open(&directory).await.unwrap();
         assert_eq!(whole_log(&store, &"a".into()).await.entries.len(), 1);
@@ -83,7 +84,7 @@ async fn a_newer_format_is_refused_by_name() {
     let directory = used_directory().await;
     fs::rename(directory.path().join("format-1"), directory.path().join("format-2")).unwrap();
     let error = EmbeddedStore::open(&directory).await.unwrap_err();
-    assert!(matches!(error, Error::NewerFormat { found: 2, supported: 1 }), "{error}");
+    assert_matches!(error, Error::NewerFormat { found: 2, supported: 1 });
 }
 
 #[tokio::test]
@@ -147,7 +148,7 @@ async fn a_bad_setting_is_named_and_nothing_is_created() {
         (EmbeddedStore::builder().shards(4).disk_bytes(8 << 20), "disk_bytes"),
     ] {
         let error = settings.open(parent.path().join("store")).await.unwrap_err();
-        assert!(matches!(&error, Error::Invalid(what) if what.contains(name)), "{error}");
+        assert_matches!(&error, Error::Invalid(what) if what.contains(name));
         assert!(!parent.path().join("store").exists());
     }
 }

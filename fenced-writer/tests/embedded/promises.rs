@@ -1,5 +1,6 @@
 //! What callers may rely on while the log or the materialiser is slow or has failed.
 
+use std::assert_matches;
 use std::pin::pin;
 
 use fenced_writer::embedded::Error;
@@ -32,7 +33,7 @@ fn nothing_is_revealed_before_it_is_synced() {
         machine.disk.hold_syncs(false);
         commit.await.unwrap();
         put.await.remove(0).unwrap();
-        assert!(matches!(rival.await, Err(StoreError::Refused)));
+        assert_matches!(rival.await, Err(StoreError::Refused));
     });
 }
 
@@ -54,7 +55,7 @@ fn ids_are_known_after_trimming_and_restart() {
             let loaded = store.load(&key, &ids).await.unwrap();
             assert_eq!(loaded.entries.len(), 1000);
             let again = store.commit(commit_after(&key, &loaded.record, [5000, 0], 8)).await;
-            assert!(matches!(again, Err(StoreError::Refused)));
+            assert_matches!(again, Err(StoreError::Refused));
             store.materialise().await.unwrap();
         }
     });
@@ -97,7 +98,7 @@ fn rows_added_beneath_a_last_one_cost_one_lookup_in_all() {
         }
         assert_eq!(machine.index.steps(), steps + 1);
         for taken in [49, 1, 50] {
-            assert!(matches!(add(taken).await, Err(StoreError::Refused)), "{taken}");
+            assert_matches!(add(taken).await, Err(StoreError::Refused));
         }
     });
 }
@@ -145,16 +146,16 @@ fn a_failed_materialiser_stops_every_shard_with_its_cause_and_loses_nothing() {
         let store = machine.open().await;
         append(&store, "a", 3, 8).await.unwrap();
         machine.index.fail_at(machine.index.steps());
-        assert!(matches!(store.materialise().await, Err(Error::Index(_))));
+        assert_matches!(store.materialise().await, Err(Error::Index(_)));
         waits(std::future::pending::<()>()).await;
 
         for key in 0..8 {
             let error = append(&store, key, 1, 8).await.unwrap_err();
             assert!(permanent_cause(&error).to_string().contains("a simulated failure"));
         }
-        assert!(matches!(store.stopped(), Some(Error::Index(_))));
+        assert_matches!(store.stopped(), Some(Error::Index(_)));
         assert_eq!(whole_log(&store, &"a".into()).await.entries.len(), 3);
-        assert!(matches!(store.close().await, Err(Error::Index(_))));
+        assert_matches!(store.close().await, Err(Error::Index(_)));
         assert_eq!(whole_log(&machine.open().await, &"a".into()).await.entries.len(), 3);
     });
 }
@@ -168,7 +169,7 @@ fn closing_answers_the_write_under_way_and_refuses_the_rest() {
         let (mut write, mut close) = (pin!(append(&store, "a", 1, 8)), pin!(store.close()));
         assert!(waits(&mut write).await && waits(&mut close).await);
         let late = append(&store, "b", 1, 8).await.unwrap_err();
-        assert!(matches!(permanent_cause(&late), Error::Closed));
+        assert_matches!(permanent_cause(&late), Error::Closed);
         machine.disk.hold_syncs(false);
         write.await.unwrap();
         close.await.unwrap();
@@ -198,7 +199,7 @@ fn a_turn_holds_other_writers_off_until_it_commits_or_is_dropped() {
         let mut other = pin!(append(&store, "a", 1, 8));
         assert!(waits(&mut other).await && waits(store.exclusive(&key)).await);
         append(&held, "a", 1, 8).await.unwrap();
-        assert!(matches!(other.await, Err(StoreError::Refused)));
+        assert_matches!(other.await, Err(StoreError::Refused));
 
         drop(store.exclusive(&key).await.unwrap());
         append(&store, "a", 1, 8).await.unwrap();
@@ -212,7 +213,7 @@ fn a_commit_that_contradicts_itself_is_refused() {
         let mut commit = commit_after(&"a".into(), &Default::default(), ["x", "y"], 8);
         commit.entries[1].position = 5;
         let error = store.commit(commit).await.unwrap_err();
-        assert!(matches!(permanent_cause(&error), Error::Invalid(_)));
+        assert_matches!(permanent_cause(&error), Error::Invalid(_));
     });
 }
 
@@ -253,7 +254,7 @@ async fn what_the_index_could_not_hold_never_reaches_the_log() {
         store.truncate(&short, &long, 1).await,
         store.clear(&long, None).await,
     ] {
-        assert!(matches!(permanent_cause(&refused.unwrap_err()), Error::Invalid(_)));
+        assert_matches!(permanent_cause(&refused.unwrap_err()), Error::Invalid(_));
     }
     assert_eq!(store.stats().log_appends, appends);
     store.materialise().await.unwrap();

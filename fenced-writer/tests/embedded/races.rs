@@ -1,5 +1,6 @@
 //! Writers, readers, marks and pruning on the same keys at once.
 
+use std::assert_matches;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -50,13 +51,13 @@ async fn compete(store: EmbeddedStore, mut random: Rng) -> Vec<(&'static str, Ke
                 let index = random.u64(..ROUNDS / 2);
                 match store.put(&table, &key, vec![new_row(index, 100)]).await.remove(0) {
                     Ok(()) => won.push(("row", key.clone(), index)),
-                    Err(error) => assert!(matches!(error, StoreError::Refused)),
+                    Err(error) => assert_matches!(error, StoreError::Refused),
                 }
                 assert!(store.get(&table, &key, index).await.unwrap().is_some());
             }
             _ => match store.commit(commit_after(&key, &page.record, [length], 300)).await {
                 Ok(()) => won.push(("entry", key, length)),
-                Err(error) => assert!(matches!(error, StoreError::Refused)),
+                Err(error) => assert_matches!(error, StoreError::Refused),
             },
         }
     }

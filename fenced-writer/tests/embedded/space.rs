@@ -1,5 +1,7 @@
 //! Budgets, a full disk, and getting the space back.
 
+use std::assert_matches;
+
 use fenced_writer::embedded::Error;
 use fenced_writer::embedded::sim::Crash;
 use fenced_writer::store::{Store, Tables};
@@ -17,7 +19,7 @@ async fn fill(store: &EmbeddedStore, keys: u64, within: impl Fn() -> bool) -> u6
         match append(store, commits % keys, 8, 4000).await {
             Ok(()) => (commits, was_refused) = (commits + 1, false),
             Err(error) => {
-                assert!(matches!(permanent_cause(&error), Error::Full), "{error}");
+                assert_matches!(permanent_cause(&error), Error::Full);
                 if std::mem::replace(&mut was_refused, true) {
                     return commits * 8 * 4000;
                 }
@@ -83,7 +85,7 @@ fn a_log_disk_that_others_fill_refuses_writes_and_recovers() {
         machine.disk.set_capacity(Some(machine.disk.used_bytes()));
         for _ in 0..2 {
             let error = append(&store, "a", 1, 1 << 20).await.unwrap_err();
-            assert!(matches!(permanent_cause(&error), Error::Full), "{error}");
+            assert_matches!(permanent_cause(&error), Error::Full);
         }
         assert_eq!(whole_log(&store, &"a".into()).await.entries.len(), 1);
         machine.disk.set_capacity(None);

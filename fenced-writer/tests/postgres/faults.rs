@@ -1,5 +1,6 @@
 //! Crashes, broken connections, and callers who leave.
 
+use std::assert_matches;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -61,9 +62,9 @@ async fn a_commit_whose_connection_is_cut_after_sending_is_unknown_and_lands() {
     let sent = commit("key", Fence::START, ["a"]);
 
     proxy.cut_after_next_commit();
-    assert!(matches!(store.commit(sent.clone()).await, Err(StoreError::Unknown(_))));
+    assert_matches!(store.commit(sent.clone()).await, Err(StoreError::Unknown(_)));
     eventually("it lands", async || fence(&store, "key").await == sent.record.extent.fence).await;
-    assert!(matches!(store.commit(sent).await, Err(StoreError::Refused)));
+    assert_matches!(store.commit(sent).await, Err(StoreError::Refused));
 }
 
 #[tokio::test]
@@ -78,7 +79,7 @@ async fn black_holed_connections_cost_one_timeout_between_them() {
 
     proxy.black_hole();
     let lost = store.commit(commit("key", Fence::START, ["a"])).await;
-    assert!(matches!(lost, Err(StoreError::Unknown(_))), "{lost:?}");
+    assert_matches!(lost, Err(StoreError::Unknown(_)));
     land(&store, commit("key", Fence::START, ["a"])).await;
 }
 

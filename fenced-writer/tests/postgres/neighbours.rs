@@ -1,5 +1,6 @@
 //! Many keys in one statement, and what one key's trouble does to the others.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use fenced_writer::store::{Store, StoreError};
@@ -125,7 +126,7 @@ async fn held_keys_wait_for_the_turns_to_end_while_their_neighbours_go_on() {
     drop(turns);
     for (key, commit) in waiting {
         let verdict = commit.await.unwrap();
-        assert!(matches!((key, &verdict), (0..=2, Ok(())) | (23, Err(StoreError::Refused))));
+        assert_matches!((key, &verdict), (0..=2, Ok(())) | (23, Err(StoreError::Refused)));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Connecting, migrating, and the rights that they take.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use fenced_writer::postgres::ConnectError;
@@ -25,7 +26,7 @@ async fn ten_stores_that_start_at_once_make_one_schema() {
 #[ignore = "needs PostgreSQL"]
 async fn a_store_that_must_exist_is_not_created() {
     let connect = || patient("existing").create(false).connect(SERVER.url());
-    assert!(matches!(connect().await, Err(ConnectError::NoStore(schema)) if schema == "existing"));
+    assert_matches!(connect().await, Err(ConnectError::NoStore(schema)) if schema == "existing");
     assert_eq!(SERVER.sql("SELECT to_regnamespace('existing') IS NULL"), "t");
     store("existing").await;
     connect().await.unwrap();
@@ -62,9 +63,9 @@ async fn a_restored_dump_is_a_store_that_refuses_what_came_after_it() {
     SERVER.sql("DROP SCHEMA dumped CASCADE");
     SERVER.run("psql", ["-X", "-v", "ON_ERROR_STOP=1", "-f", "dumped.sql", &SERVER.url()]);
 
-    assert!(matches!(store.commit(commit("key", dumped, ["a"])).await, Err(StoreError::Refused)));
+    assert_matches!(store.commit(commit("key", dumped, ["a"])).await, Err(StoreError::Refused));
     land(&store, commit("key", dumped, ["c"])).await;
-    assert!(matches!(store.commit(commit("key", lost, ["d"])).await, Err(StoreError::Refused)));
+    assert_matches!(store.commit(commit("key", lost, ["d"])).await, Err(StoreError::Refused));
 }
 
 #[tokio::test]
@@ -73,7 +74,7 @@ async fn a_role_that_may_not_create_tables_works_once_an_owner_has_run_the_sql()
     SERVER.sql("CREATE ROLE limited LOGIN PASSWORD 'word'");
     let refusal = patient("granted").connect(url_of("limited", "word")).await.unwrap_err();
     assert!(refusal.to_string().contains("permission denied"), "{refusal}");
-    assert!(matches!(refusal, ConnectError::Schema(_)));
+    assert_matches!(refusal, ConnectError::Schema(_));
 
     SERVER.sql(&patient("granted").migrations().unwrap().concat());
     SERVER.sql(
@@ -100,7 +101,7 @@ async fn a_newer_schema_is_refused_by_its_version_unless_it_says_that_it_is_comp
     store("newer").await;
     SERVER.sql("UPDATE newer.ferry_version SET usable_from = 7");
     let refusal = patient("newer").connect(SERVER.url()).await.unwrap_err();
-    assert!(matches!(refusal, ConnectError::NewerSchema { found: 7, known: 2 }), "{refusal}");
+    assert_matches!(refusal, ConnectError::NewerSchema { found: 7, known: 2 });
 }
 
 #[tokio::test]
@@ -125,7 +126,7 @@ async fn a_bad_setting_is_refused_by_name() {
         (builder().timeout(Duration::MAX), "timeout"),
     ] {
         let refusal = builder.connect(SERVER.url()).await.unwrap_err();
-        assert!(matches!(&refusal, ConnectError::Invalid(why) if why.contains(named)), "{refusal}");
+        assert_matches!(&refusal, ConnectError::Invalid(why) if why.contains(named));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Programs as users write them: no turbofish, no alias, and errors through `?`.
 
+use std::assert_matches;
 use std::io;
 use std::time::Duration;
 
@@ -55,10 +56,7 @@ async fn the_first_example_works_as_written() -> Result<(), BoxError> {
 
     accounts.drain().await;
     accounts.close();
-    assert!(matches!(
-        accounts.submit(Transfer { account: 1, amount: 5 }).await,
-        Err(Error::Closed)
-    ));
+    assert_matches!(accounts.submit(Transfer { account: 1, amount: 5 }).await, Err(Error::Closed));
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! Other tower layers, outside and inside.
 
+use std::assert_matches;
 use std::cell::Cell;
 use std::future::{Ready, ready};
 use std::io;
@@ -137,7 +138,7 @@ async fn a_timeout_inside_fails_the_batch_and_frees_its_slot() {
     let layer = ServiceBuilder::new().layer(layer).timeout(millis(5)).service(backend.clone());
     for id in [1, 2] {
         let error = layer.submit(input(id)).await.unwrap_err();
-        assert!(matches!(error, ferry::Error::Failed(error) if error.is::<Elapsed>()));
+        assert_matches!(error, ferry::Error::Failed(error) if error.is::<Elapsed>());
     }
     assert_eq!(backend.batches().await, [[1], [2]]);
 }

@@ -1,5 +1,6 @@
 //! The user's SQL takes effect exactly once, and fails alone.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use fenced_writer::postgres::FencedSql;
@@ -97,7 +98,7 @@ async fn no_fault_of_the_users_sql_passes_for_a_moved_fence_or_leaves_anything_b
         (sql(&[add, "DO $$ BEGIN COMMIT; END $$"]), "2D000"),
     ] {
         let error = fences.run(&key, Fence::START, FIRST, faulty).await.unwrap_err();
-        assert!(matches!(error, StoreError::Permanent(_)), "{error}");
+        assert_matches!(error, StoreError::Permanent(_));
         assert!(error.to_string().contains(cause), "{error}");
     }
     assert_eq!(SERVER.sql("SELECT n FROM faults"), "0");
@@ -118,8 +119,8 @@ async fn sql_whose_answer_was_lost_is_refused_when_sent_again() {
     let add = || fences.run(&key, Fence::START, FIRST, sql(&["UPDATE lost SET total = total + 1"]));
 
     proxy.cut_after_next_commit();
-    assert!(matches!(add().await, Err(StoreError::Unknown(_))));
-    assert!(matches!(add().await, Err(StoreError::Refused)));
+    assert_matches!(add().await, Err(StoreError::Unknown(_)));
+    assert_matches!(add().await, Err(StoreError::Refused));
     assert_eq!(SERVER.sql("SELECT total FROM lost"), "1");
 }
 

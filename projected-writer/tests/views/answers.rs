@@ -1,5 +1,7 @@
 //! What a write is answered, and how soon.
 
+use std::assert_matches;
+
 use fenced_writer::faulty::{Call, Fault as Weather, FaultyStore};
 use fenced_writer::{Batch, Write};
 use projected_writer::{Fault, ProjectedWriter, Views};
@@ -54,7 +56,7 @@ async fn a_replay_finishes_a_pending_projection() {
     let world = Fixture::new();
     let writer = world.unswept(world.both());
     world.tables.rig().puts_fail = true;
-    assert!(matches!(fault(&one(&writer, "a", 0, 5).await), Some(Fault::Failed(_))));
+    assert_matches!(fault(&one(&writer, "a", 0, 5).await), Some(Fault::Failed(_)));
     world.tables.rig().puts_fail = false;
     let again = one(&writer, "a", 0, 5).await;
     assert!(again.replayed && again.is_projected());
@@ -69,12 +71,12 @@ async fn a_hanging_view_delays_a_few_writes_briefly_and_then_none() {
     world.tables.rig().puts_hang = true;
     for key in ["a", "b", "c"] {
         let start = Instant::now();
-        assert!(matches!(fault(&one(&writer, key, 0, 1).await), Some(Fault::TimedOut(_))));
-        assert!(matches!(fault(&one(&writer, key, 1, 1).await), Some(Fault::BackingOff(_))));
+        assert_matches!(fault(&one(&writer, key, 0, 1).await), Some(Fault::TimedOut(_)));
+        assert_matches!(fault(&one(&writer, key, 1, 1).await), Some(Fault::BackingOff(_)));
         assert_eq!(start.elapsed(), SECOND);
     }
     let start = Instant::now();
-    assert!(matches!(fault(&one(&writer, "d", 0, 1).await), Some(Fault::BackingOff(_))));
+    assert_matches!(fault(&one(&writer, "d", 0, 1).await), Some(Fault::BackingOff(_)));
     assert!(start.elapsed().is_zero());
 
     world.tables.rig().puts_hang = false;
@@ -92,7 +94,7 @@ async fn each_input_is_answered_for_its_own_row() {
     tables.script(Call::Put, [Weather::None, Weather::Throttled]);
     let answers = write(&writer, "a", 0, &[1, 2, POISON, 4]).await;
     let faults: Vec<_> = answers.iter().map(fault).collect();
-    assert!(matches!(faults[..], [None, Some(Fault::Failed(_)), Some(Fault::Panicked(_)), None]));
+    assert_matches!(faults[..], [None, Some(Fault::Failed(_)), Some(Fault::Panicked(_)), None]);
 
     assert!(one(&writer, "a", 4, 5).await.is_projected());
     assert_eq!(world.positions("a").await, [0, 1, 3, 4]);

@@ -1,5 +1,7 @@
 //! Deploys, rebuilds, deletion, retention and restored logs.
 
+use std::assert_matches;
+
 use fenced_writer::faulty::{Call, Fault as Weather, FaultyStore};
 use fenced_writer::store::Tables;
 use fenced_writer::{Retention, Write};
@@ -115,7 +117,7 @@ async fn a_rebuild_past_the_first_retained_position_is_refused_and_loses_nothing
     let world = Fixture::new();
     let writer = pruned_to_the_last_two(&world, world.both()).await;
     let error = writer.rebuild(TOTALS, |_| {}).await.unwrap_err();
-    assert!(matches!(error.fault(), Fault::NotRetained { first: 3 }), "{error}");
+    assert_matches!(error.fault(), Fault::NotRetained { first: 3 });
     sleep(5 * SECOND).await;
     assert_eq!((world.total("a").await, world.pending().await), (Some((5, 5)), vec![]));
 }
@@ -126,7 +128,7 @@ async fn a_new_view_of_a_pruned_log_says_so_unless_it_may_skip() {
     pruned_to_the_last_two(&world, Views::new()).await;
     let strict = world.unswept(world.both());
     let answer = one(&strict, "a", 5, 1).await;
-    assert!(matches!(fault(&answer), Some(Fault::NotRetained { first: 3 })));
+    assert_matches!(fault(&answer), Some(Fault::NotRetained { first: 3 }));
     assert_eq!(world.total("a").await, None);
 
     let lenient = world.unswept(world.both().skip_unretained(TOTALS).skip_unretained(ROWS));
@@ -151,7 +153,7 @@ async fn a_restored_log_is_reported_and_not_projected_onto() {
     world.log = Default::default();
     let writer = world.unswept(world.both());
     for id in 0..4 {
-        assert!(matches!(fault(&one(&writer, "a", id, 10).await), Some(Fault::Diverged)));
+        assert_matches!(fault(&one(&writer, "a", id, 10).await), Some(Fault::Diverged));
         sleep(2 * SECOND).await;
     }
     assert_eq!((world.total("a").await, world.positions("a").await), (Some((2, 2)), vec![0, 1]));

@@ -1,5 +1,7 @@
 //! What the sweeper finishes, and what it reports.
 
+use std::assert_matches;
+
 use fenced_writer::Write;
 use projected_writer::{Fault, ProjectedWriter};
 use tokio::time::{sleep, timeout};
@@ -38,7 +40,7 @@ async fn a_poison_entry_holds_up_no_healthy_key() {
     assert_eq!((status.pending, status.oldest, status.failures.len()), (1, Some(60 * SECOND), 2));
     for failure in status.failures {
         assert_eq!(failure.key().unwrap().as_str(), "poisoned");
-        assert!(matches!(failure.fault(), Fault::Panicked(message) if message.contains("poison")));
+        assert_matches!(failure.fault(), Fault::Panicked(message) if message.contains("poison"));
     }
 }
 
@@ -207,5 +209,5 @@ async fn a_clear_that_hangs_is_reported_and_holds_up_no_other_view() {
     writer.fenced().write("a".into(), vec![Write::new("a", 0, 5)]).await;
     sleep(2 * SECOND).await;
     assert_eq!(world.total("a").await, Some((1, 5)));
-    assert!(matches!(writer.status().failures[0].fault(), Fault::Emptying));
+    assert_matches!(writer.status().failures[0].fault(), Fault::Emptying);
 }

@@ -1,5 +1,7 @@
 //! Order, groups, limits, backpressure, draining and failure.
 
+use std::assert_matches;
+
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt};
 use wal::sim::{Crash, SimDisk};
@@ -54,9 +56,9 @@ fn the_largest_record_is_taken_and_a_larger_one_refused() {
         let (shard, largest) = (log.shard(0), vec![7; 3 << 20]);
         fill(shard, 3).await;
         let refused = shard.append(&vec![7; (3 << 20) + 1]).await;
-        assert!(matches!(refused, Err(Error::TooLarge { size, limit }) if size == limit + 1));
+        assert_matches!(refused, Err(Error::TooLarge { size, limit }) if size == limit + 1);
         let group = shard.append_group(&[&largest[1..], b""]).await;
-        assert!(matches!(group, Err(Error::TooLarge { .. })));
+        assert_matches!(group, Err(Error::TooLarge { .. }));
         assert_eq!(shard.append(&largest).await.unwrap(), 3);
 
         disk.crash(Crash::PowerLoss);
@@ -103,8 +105,8 @@ fn a_drain_releases_the_parked_at_once_and_waits_for_the_admitted() {
         let tail = tokio::spawn(shard.tail(0).count());
         let [admitted, _, parked] = [1, 2, 3].map(|n| shard.append(&[n; 96]));
         let mut drained = Box::pin(log.drain());
-        assert!(matches!(parked.await, Err(Error::Closed)));
-        assert!(matches!(shard.append(b"late").await, Err(Error::Closed)));
+        assert_matches!(parked.await, Err(Error::Closed));
+        assert_matches!(shard.append(b"late").await, Err(Error::Closed));
         settle().await;
         assert!((&mut drained).now_or_never().is_none());
 
@@ -128,8 +130,8 @@ fn closing_or_dropping_the_log_finishes_its_very_first_append() {
         let append = log.shard(0).append(b"two");
         log.close().await.unwrap();
         assert_eq!(append.await.unwrap(), 1);
-        assert!(matches!(log.shard(0).reader(0).next_batch().await, Err(Error::Closed)));
-        assert!(matches!(log.shard(0).consumer("late").await, Err(Error::Closed)));
+        assert_matches!(log.shard(0).reader(0).next_batch().await, Err(Error::Closed));
+        assert_matches!(log.shard(0).consumer("late").await, Err(Error::Closed));
         assert_eq!(reopen(&disk).await.shard(0).offsets(), 0..2);
     });
 }
@@ -148,13 +150,13 @@ fn a_failed_sync_stops_the_shard_and_every_waiter_hears() {
 
         assert!(written.await.unwrap_err().may_be_durable());
         for append in [queued, parked, shard.append(b"later")] {
-            assert!(matches!(append.await, Err(Error::Stopped(_))));
+            assert_matches!(append.await, Err(Error::Stopped(_)));
         }
-        assert!(matches!(tail.await.unwrap()[..], [Err(Error::Stopped(_))]));
+        assert_matches!(tail.await.unwrap()[..], [Err(Error::Stopped(_))]);
         assert!(shard.status().failure.unwrap().to_string().contains("cannot sync"));
         assert_eq!(read_all(shard).await.unwrap().len(), 1);
         let steps = disk.steps();
-        assert!(matches!(log.close().await, Err(Error::Stopped(_))));
+        assert_matches!(log.close().await, Err(Error::Stopped(_)));
         assert_eq!(disk.steps(), steps, "nothing is written or synced after the failure");
     });
 }
@@ -193,7 +195,7 @@ fn overlapping_flushes_lose_nothing_acknowledged() {
 #[test]
 fn appends_fail_when_the_runtime_of_an_async_disk_is_gone() {
     let (_, log) = simulate(fresh());
-    assert!(matches!(log.shard(0).append_blocking(b"late"), Err(Error::Stopped(_))));
+    assert_matches!(log.shard(0).append_blocking(b"late"), Err(Error::Stopped(_)));
     assert!(simulate(log.close()).is_err());
 }
 
@@ -211,7 +213,7 @@ fn bad_settings_are_refused_by_name() {
             ("max_flushes", small(&disk).max_flushes(0)),
         ] {
             let refused = settings.open("log").await;
-            assert!(matches!(refused, Err(Error::Invalid(why)) if why.starts_with(name)));
+            assert_matches!(refused, Err(Error::Invalid(why)) if why.starts_with(name));
         }
     });
 }

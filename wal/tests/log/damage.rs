@@ -1,5 +1,6 @@
 //! The table of recovery cases: what is a torn tail, and what is damage.
 
+use std::assert_matches;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -185,7 +186,7 @@ fn damage_older_than_an_opening_checks_is_found_when_it_is_read() {
         assert_eq!(reader.next_batch().await.unwrap().unwrap().offsets(), 0..1);
         for _ in 0..2 {
             let read = reader.next_batch().await;
-            assert!(matches!(read, Err(Error::Damaged(it)) if it.offset == Some(1)));
+            assert_matches!(read, Err(Error::Damaged(it)) if it.offset == Some(1));
         }
     });
 }

@@ -1,6 +1,7 @@
 //! Version 1 of the format, which every later release must open. The bytes were laid out from
 //! `docs/log-format.md` by a separate program, not by the log.
 
+use std::assert_matches;
 use std::path::Path;
 
 use wal::sim::SimDisk;
@@ -69,7 +70,7 @@ fn a_newer_format_is_refused_by_name() {
         let disk = golden();
         disk.tamper("log/manifest.b", Some(bytes(VERSION_2)));
         let (before, opened) = (disk.files(), small(&disk).open("log").await);
-        assert!(matches!(opened, Err(Error::NewerFormat { version: 2, .. })));
+        assert_matches!(opened, Err(Error::NewerFormat { version: 2, .. }));
         assert!(disk.files() == before);
     });
 }

@@ -1,5 +1,6 @@
 //! Moving a shard between directories.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -85,7 +86,7 @@ fn a_move_that_runs_out_of_space_harms_nothing_and_resumes() {
         let (disk, log) = fresh().await;
         fill(log.shard(0), 30).await;
         disk.set_capacity(Some(disk.used_bytes() + 20_000));
-        assert!(matches!(log.shard(0).move_to("away").await, Err(Error::Full)));
+        assert_matches!(log.shard(0).move_to("away").await, Err(Error::Full));
         assert_holds(log.shard(0), 0..30).await;
         disk.set_capacity(None);
         log.shard(0).move_to("away").await.unwrap();
@@ -101,7 +102,7 @@ fn a_move_durably_holds_the_trim_until_it_is_abandoned() {
         let shard = log.shard(0);
         assert_eq!(shard.trim(50).await.unwrap(), 0);
         assert_eq!(shard.status().held_by, Some(Holder::Move));
-        assert!(matches!(shard.move_to("far").await, Err(Error::NotMoved(_))));
+        assert_matches!(shard.move_to("far").await, Err(Error::NotMoved(_)));
         shard.abandon_move().await.unwrap();
         assert_holds(shard, 50..60).await;
 
@@ -157,7 +158,7 @@ fn a_target_with_other_data_is_refused_and_left_alone() {
         let (log, before) = (reopen(&disk).await, others().collect::<Vec<_>>());
         for to in ["backup", "stranger", "open"] {
             let refused = log.shard(0).move_to(to).await;
-            assert!(matches!(refused, Err(Error::NotMoved(_) | Error::Locked(_))));
+            assert_matches!(refused, Err(Error::NotMoved(_) | Error::Locked(_)));
             assert!(log.shard(0).status().moving.is_none() && others().eq(before.clone()));
         }
     });
@@ -174,7 +175,7 @@ fn a_stale_copy_is_never_taken_for_the_home() {
         log.close().await.unwrap();
         partial.into_iter().for_each(|(file, bytes)| disk.tamper(file, Some(bytes)));
         let opened = small(&disk).open("log").await;
-        assert!(matches!(opened, Err(Error::Damaged(it)) if it.reason.contains("stale")));
+        assert_matches!(opened, Err(Error::Damaged(it)) if it.reason.contains("stale"));
     });
 }
 

@@ -1,5 +1,7 @@
 //! Readers and tails.
 
+use std::assert_matches;
+
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt};
 use wal::sim::SimDisk;
@@ -29,7 +31,7 @@ fn a_reader_starts_at_any_offset_before_and_after_reopening() {
             }
             assert!(shard.reader(5000).next_batch().await.unwrap().is_none());
             let beyond = shard.reader(5001).next_batch().await;
-            assert!(matches!(beyond, Err(Error::BeyondWatermark { watermark: 5000 })));
+            assert_matches!(beyond, Err(Error::BeyondWatermark { watermark: 5000 }));
         }
     });
 }

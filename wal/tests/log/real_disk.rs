@@ -1,5 +1,6 @@
 //! Real files, threads and processes.
 
+use std::assert_matches;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::{env, thread};
@@ -21,7 +22,7 @@ fn threads_append_and_read_without_a_runtime() {
         [0, 1, 2, 3].map(writer).into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
     appended.sort();
-    assert!(matches!(Log::builder().open_blocking(&path), Err(Error::Locked(_))));
+    assert_matches!(Log::builder().open_blocking(&path), Err(Error::Locked(_)));
     drop(log);
 
     let mut reader = Log::builder().open_blocking(&path).unwrap().shard(0).reader(0);
@@ -93,7 +94,7 @@ async fn a_killed_process_loses_nothing_and_a_second_one_is_refused() {
         let lines = BufReader::new(victim.stdout.take().unwrap()).lines().map(Result::unwrap);
         let mut ends = lines.filter_map(|line| line.strip_prefix("durable ")?.parse::<u64>().ok());
         let seen = ends.nth(30 + round).unwrap();
-        assert!(matches!(settings.clone().open(&directory).await, Err(Error::Locked(_))));
+        assert_matches!(settings.clone().open(&directory).await, Err(Error::Locked(_)));
         victim.kill().unwrap();
         victim.wait().unwrap();
 
@@ -112,7 +113,7 @@ async fn deleting_the_lock_files_lets_nobody_in() {
     for lock in ["lock", "shard-0000/lock"] {
         std::fs::remove_file(directory.path().join(lock)).unwrap();
     }
-    assert!(matches!(Log::open(&directory).await, Err(Error::Locked(_))));
+    assert_matches!(Log::open(&directory).await, Err(Error::Locked(_)));
 }
 
 #[tokio::test]
@@ -132,5 +133,5 @@ async fn a_renamed_log_keeps_its_moved_shards_and_a_copy_is_refused_them() {
     std::fs::create_dir(path("copy")).unwrap();
     std::fs::copy(path("renamed/manifest.a"), path("copy/manifest.a")).unwrap();
     let copy = Log::open(path("copy")).await;
-    assert!(matches!(copy, Err(Error::Invalid(why)) if why.contains("is a copy")));
+    assert_matches!(copy, Err(Error::Invalid(why)) if why.contains("is a copy"));
 }

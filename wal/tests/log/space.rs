@@ -1,5 +1,7 @@
 //! Space on disk, and the lack of it.
 
+use std::assert_matches;
+
 use wal::sim::{Crash, SimDisk};
 use wal::{Error, Log, Shard};
 
@@ -58,7 +60,7 @@ fn a_record_too_large_for_the_disk_does_not_block_smaller_ones() {
         let (disk, log) = fresh().await;
         disk.set_capacity(Some(100_000));
         fill(log.shard(0), 3).await;
-        assert!(matches!(log.shard(0).append(&vec![0; 200_000]).await, Err(Error::Full)));
+        assert_matches!(log.shard(0).append(&vec![0; 200_000]).await, Err(Error::Full));
         fill(log.shard(0), 9).await;
     });
 }
@@ -75,7 +77,7 @@ fn cursors_that_do_not_fit_are_refused_and_the_others_go_on() {
         for n in 0..20 {
             outcomes.push(shard.consumer(&format!("{n:255}")).await);
         }
-        assert!(matches!(outcomes[..], [Ok(_), .., Err(Error::Full)]));
+        assert_matches!(outcomes[..], [Ok(_), .., Err(Error::Full)]);
         cursor.ack(1).await.unwrap();
     });
 }

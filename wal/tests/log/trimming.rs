@@ -1,5 +1,7 @@
 //! Cursors, pins, the ceiling, and who holds the trim back.
 
+use std::assert_matches;
+
 use wal::sim::{Crash, SimDisk};
 use wal::{Error, Holder, Role, Shard};
 
@@ -20,10 +22,10 @@ fn a_log_that_nobody_consumes_keeps_everything_until_told() {
         fill(shard, 20).await;
         shard.stable_frontier().await.unwrap().ack(20).await.unwrap();
         assert_held(shard, 0, Holder::Unconsumed).await;
-        assert!(matches!(shard.trim(21).await, Err(Error::BeyondWatermark { watermark: 20 })));
+        assert_matches!(shard.trim(21).await, Err(Error::BeyondWatermark { watermark: 20 }));
         assert_eq!(shard.trim(7).await.unwrap(), 7);
         let overtaken = shard.reader(6).next_batch().await;
-        assert!(matches!(overtaken, Err(Error::Trimmed { first: 7 })));
+        assert_matches!(overtaken, Err(Error::Trimmed { first: 7 }));
 
         disk.crash(Crash::PowerLoss);
         assert_holds(reopen(&disk).await.shard(0), 7..20).await;
@@ -51,7 +53,7 @@ fn each_kind_of_claim_holds_the_trim_in_turn() {
         assert!(lags.eq(roles.into_iter().zip([14, 1, 16, 18])));
 
         slow.clone().remove().await.unwrap();
-        assert!(matches!(slow.ack(3).await, Err(Error::Invalid(_))));
+        assert_matches!(slow.ack(3).await, Err(Error::Invalid(_)));
         assert_held(shard, 4, Holder::Materialiser("index".into())).await;
         index.ack(20).await.unwrap();
         assert_held(shard, 6, Holder::StableFrontier).await;
@@ -60,7 +62,7 @@ fn each_kind_of_claim_holds_the_trim_in_turn() {
         pin.raise(11);
         pin.raise(9);
         assert_held(shard, 11, Holder::Pin).await;
-        assert!(matches!(shard.pin(10), Err(Error::Trimmed { first: 11 })));
+        assert_matches!(shard.pin(10), Err(Error::Trimmed { first: 11 }));
         drop(pin);
         assert_held(shard, 19, Holder::Consumer("fast".into())).await;
         assert_eq!(shard.consumer("new").await.unwrap().position(), 19);
@@ -76,7 +78,7 @@ fn cursors_are_durable_and_only_move_forward() {
         let cursor = log.shard(0).consumer("mailer").await.unwrap();
         cursor.ack(7).await.unwrap();
         cursor.ack(3).await.unwrap();
-        assert!(matches!(cursor.ack(11).await, Err(Error::BeyondWatermark { watermark: 10 })));
+        assert_matches!(cursor.ack(11).await, Err(Error::BeyondWatermark { watermark: 10 }));
 
         disk.crash(Crash::PowerLoss);
         let log = reopen(&disk).await;
@@ -100,7 +102,7 @@ fn the_ceiling_overtakes_a_consumer_but_never_a_materialiser() {
 
         index.ack(30).await.unwrap();
         assert_held(shard, 21, Holder::Consumer("asleep".into())).await;
-        assert!(matches!(consumer.reader().next_batch().await, Err(Error::Trimmed { first: 21 })));
+        assert_matches!(consumer.reader().next_batch().await, Err(Error::Trimmed { first: 21 }));
     });
 }
 
@@ -131,10 +133,10 @@ fn cursor_names_are_text_with_one_role() {
         let names = (0..40).map(|n| format!("../{n:02}\n\0é{}", "x".repeat(246)));
         for name in names.clone() {
             shard.consumer(&name).await.unwrap();
-            assert!(matches!(shard.materialiser(&name).await, Err(Error::Invalid(_))));
+            assert_matches!(shard.materialiser(&name).await, Err(Error::Invalid(_)));
         }
         for name in ["", &"x".repeat(256)] {
-            assert!(matches!(shard.consumer(name).await, Err(Error::Invalid(_))));
+            assert_matches!(shard.consumer(name).await, Err(Error::Invalid(_)));
         }
         disk.crash(Crash::PowerLoss);
         let cursors = reopen(&disk).await.shard(0).status().cursors;

@@ -148,7 +148,7 @@ impl Model for Shell {
 impl Shell {
     fn admit(&self, world: &mut World) {
         let (caller, input) = (world.callers.len(), self.inputs[world.callers.len()]);
-        let rank = Some(input.rank).filter(|_| self.per_key && self.flaw != Some(Flaw::Unsorted));
+        let rank = (self.per_key && self.flaw != Some(Flaw::Unsorted)).then_some(input.rank);
         let admit = |core: &mut Core<_, _, _>, key| core.admit(key, input.weight, rank, |_| caller);
         let queued = world.core.census().0;
         let mut key = input.key;

@@ -90,10 +90,8 @@ impl Shard {
 
 impl World for Shard {
     fn steps(&self, next: &mut Steps<Self>) {
-        for who in 0..SIZES.len() {
-            next.add(format!("{who} goes on from {:?}", self.callers[who]), |it| {
-                it.step_caller(who)
-            });
+        for (who, caller) in self.callers.iter().enumerate() {
+            next.add(format!("{who} goes on from {caller:?}"), |it| it.step_caller(who));
         }
         next.add("space is secured", |it| {
             it.has_space = true;
