@@ -32,7 +32,9 @@ pub(super) fn check<S, I: Ord + Debug, O: Debug>(
     }
     for (id, inputs) in &timeline.ids {
         for (value, input) in inputs {
-            if let Some((rule, position, why)) = unexplained_entry(input, extents) {
+            if let Some((rule, position, why)) =
+                unexplained_entry(input, &timeline.deletions, extents)
+            {
                 findings
                     .report(rule, format_args!("{value:?} under {id:?} is at {position}, {why}"));
             }
@@ -63,6 +65,7 @@ fn count<O>(answer: &Answer<O>, findings: &mut Findings) {
 /// Each entry needs a call of its own, which began before the log was known to have reached it.
 fn unexplained_entry<I, O>(
     input: &Input<'_, I, O>,
+    deletions: &[u64],
     extents: &Extents,
 ) -> Option<(Rule, u64, &'static str)> {
     let known = |call: &Write<I, O>| extents.least_length.at(call.began);
@@ -79,9 +82,11 @@ fn unexplained_entry<I, O>(
         return Some((Rule::Invented, first, "but nobody sent it"));
     };
     let not_new = |call: &&Write<I, O>| too_late(call, call.new_position()?, Rule::FalseAnswer);
+    // A call that was told of a replay may have a commit on its way still. That can land once
+    // retention has freed the id, but not after a deletion, which moves the fence.
+    let next_deletion = |told| deletions.get(deletions.partition_point(|at| *at < told)).copied();
+    let reach = |call| known(call)..call.position().and_then(next_deletion).unwrap_or(u64::MAX);
     let unmatched = || {
-        // A replay may hide an earlier entry of the call's own, since removed, but no later one.
-        let reach = |call| known(call)..call.position().map_or(u64::MAX, |position| position + 1);
         let position = first_unmatched(&input.unclaimed, input.suspects().map(reach))?;
         Some(match input.applied.len() {
             1 => (Rule::FalseAnswer, position, "but every call until then was told it is not"),

@@ -31,34 +31,24 @@ fn each_entry_across_a_prune_needs_a_call_of_its_own() {
     };
     story(&[Answer::Unknown, Answer::Unknown]).check(add).unwrap();
     story(&[Answer::Unknown, receipt(0, 1, false)]).check(add).unwrap();
-    let too_few = [
-        &[Answer::Unknown][..],
-        &[receipt(0, 1, false)],
-        &[Answer::Unknown, Answer::NotApplied],
-        &[receipt(0, 1, false), receipt(0, 1, true)],
-    ];
+    story(&[receipt(0, 1, false), receipt(0, 1, true)]).check(add).unwrap();
+    let too_few =
+        [&[Answer::Unknown][..], &[receipt(0, 1, false)], &[Answer::Unknown, Answer::NotApplied]];
     for answers in too_few {
         assert_breaks(Rule::AppliedTwice, story(answers), |_| ());
     }
 }
 
 #[test]
-fn a_replay_is_spent_before_a_call_that_can_explain_more() {
-    let history = with_retention(Sums::new());
-    call(&history, "a", 1, Answer::Unknown);
-    call(&history, "a", 1, receipt(0, 1, true));
-    history.final_log("k", tail(0, Entry::new(1, "a", 1, 2)));
-    history.check(add).unwrap();
-}
-
-#[test]
 fn one_call_is_not_applied_on_both_sides_of_a_deletion() {
-    assert_breaks(Rule::AppliedTwice, Sums::new(), |history| {
-        call(history, "a", 1, Answer::Unknown);
-        history.look("k").log(whole(vec![a()]));
-        history.begin_deletion("k").confirm(false);
-        history.final_log("k", tail(2, Entry::new(2, "a", 1, 1)));
-    });
+    for answers in [&[Answer::Unknown][..], &[receipt(0, 1, false), receipt(0, 1, true)]] {
+        assert_breaks(Rule::AppliedTwice, Sums::new(), |history| {
+            answers.iter().for_each(|answer| call(history, "a", 1, answer.clone()));
+            history.look("k").log(whole(vec![a()]));
+            history.begin_deletion("k").confirm(false);
+            history.final_log("k", tail(2, Entry::new(2, "a", 1, 1)));
+        });
+    }
 }
 
 #[test]
